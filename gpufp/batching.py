@@ -1,0 +1,115 @@
+"""Runs row-wise work in bounded memory: large batches on a GPU, small ones on every core of a CPU."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from gpufp.device import Array, Backend, cpu_count, to_host
+from gpufp.errors import DeviceError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    """Our matrices are small, so BLAS's own threads only spin. The limit is global: the last caller out lifts it."""
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Results in order, with only a few held at a time. Work that is already on such a thread stays on it."""
+    with _serial_blas():
+        if threads <= 1 or getattr(_worker, "pooled", False):
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "pooled", True))
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) >= 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _shrinking_batches(
+    work: Callable[[Array], tuple[Array, ...]], rows: Array, size: int, backend: Backend
+) -> Iterator[tuple[Array, ...]]:
+    done = 0
+    while True:
+        try:
+            results = work(backend.asarray(rows[done : done + size]))
+        except MemoryError:
+            if size == 1:
+                raise DeviceError(
+                    f"the {backend.name} device has too little free memory for one segment. "
+                    "Free some, or use shorter segments or a smaller map"
+                ) from None
+            results = None
+        if results is None:
+            # Outside the handler, where the traceback no longer holds the failed batch's arrays.
+            backend.release_memory()
+            size = (size + 1) // 2
+            continue
+        yield results
+        done += size
+        if done >= len(rows):
+            return
+
+
+def map_batches(
+    work: Callable[[Array], tuple[Array, ...]], rows: Array, backend: Backend, *, row_bytes: int, host: bool = False
+) -> tuple[Array, ...]:
+    """Join the arrays that `work` gives for batches of `rows`, each of which it receives on the device.
+
+    `row_bytes` is the working memory for one row. Results stay on the device unless `host` is set. A batch that runs
+    out of memory is halved. `work` sees an empty batch only if there are no rows.
+    """
+    count = len(rows)
+    size = 1 if count <= 1 else max(1, min(count, backend.batch_bytes() // max(row_bytes, 1)))
+    if backend.has_kernels:
+        batches = _shrinking_batches(work, rows, size, backend)
+    else:
+        starts = range(0, max(count, 1), size)
+        threads = min(cpu_count(), len(starts))
+        batches = in_threads(lambda start: work(backend.asarray(rows[start : start + size])), starts, threads)
+
+    joined: list[Array] = []
+    done = 0
+    for batch in batches:
+        parts = [to_host(part) for part in batch] if host else list(batch)
+        if len(parts[0]) == count:
+            joined = parts
+            continue
+        joined = joined or [(np if host else backend.xp).empty((count, *p.shape[1:]), p.dtype) for p in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[done : done + len(part)] = part
+        done += len(parts[0])
+    return tuple(joined)

@@ -1,0 +1,1 @@
+"""CUDA C++ sources, a file for each stage. `gpufp.device.Kernel` loads them."""

@@ -1,0 +1,45 @@
+"""Every kernel compiles for real GPUs, and fits in what each of them gives a block."""
+
+import re
+from functools import cache
+from importlib import resources
+
+import pytest
+
+from gpufp.device import Kernel
+
+pytestmark = pytest.mark.nvrtc
+
+ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_120")
+# Kernels declare all their shared memory, and every architecture allows this much of that kind.
+STATIC_SHARED_BYTES = 48 * 1024
+FILES = sorted(file.name[:-3] for file in resources.files("gpufp.kernels").iterdir() if file.name.endswith(".cu"))
+# Each file compiles as it stands, with its default defines. These are the other extremes that the host asks for.
+VARIANTS = []
+
+
+@cache
+def compiler_report(source, architecture):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+    options = [b"--std=c++17", b"--ftz=true", b"--ptxas-options=-v", f"--gpu-architecture={architecture}".encode()]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    return log.decode()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(("file", "defines"), [(file, {}) for file in FILES] + VARIANTS, ids=str)
+def test_compiles_within_shared_memory(file, defines, architecture):
+    report = compiler_report(Kernel(file, "").specialised(**defines).source(), architecture)
+    assert "Compiling entry function" in report
+    assert max(map(int, re.findall(r"(\d+) bytes smem", report)), default=0) <= STATIC_SHARED_BYTES
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_default_shapes_stay_in_registers_on_hopper(file):
+    report = compiler_report(Kernel(file, "").source(), "sm_90")
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report
