@@ -1,0 +1,33 @@
+"""Reads captures as their recorders wrote them, finds data sets and their labels, and writes SigMF and CSV."""
+
+from gpufp.captures.capture import Capture
+from gpufp.captures.decoding import decode
+from gpufp.captures.labels import LabelRow
+from gpufp.captures.opening import open_capture
+from gpufp.captures.options import ReadOptions
+from gpufp.captures.sample_types import SampleType, parse_type
+from gpufp.captures.sigmf_writing import Annotation, write_annotations, write_sigmf_meta
+from gpufp.captures.sources import Source, find_sources
+from gpufp.captures.spans import Piece, Pieces, Span
+from gpufp.captures.tables import escape_text, unescape_text, write_csv
+
+__all__ = [
+    "Annotation",
+    "Capture",
+    "LabelRow",
+    "Piece",
+    "Pieces",
+    "ReadOptions",
+    "SampleType",
+    "Source",
+    "Span",
+    "decode",
+    "escape_text",
+    "find_sources",
+    "open_capture",
+    "parse_type",
+    "unescape_text",
+    "write_annotations",
+    "write_csv",
+    "write_sigmf_meta",
+]

@@ -1,0 +1,116 @@
+"""An open capture: what is known about it, and random access to its samples."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpufp.captures.decoding import decode_on_host
+from gpufp.captures.sample_types import SampleType
+from gpufp.captures.spans import Pieces, Span
+from gpufp.captures.stores import Store
+from gpufp.errors import UsageError
+
+# Few enough that a block's bytes are still in the cache when they are converted.
+_BLOCK_SAMPLES = 1 << 17
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Capture:
+    """One channel of a recording. `open_capture` makes it; reading is safe from any thread.
+
+    Slices are complex64, or float32 for real samples. Integers are scaled to the range -1 to 1, and DC is kept.
+    """
+
+    path: Path
+    format: str
+    sample_type: SampleType
+    """The layout of the bytes that `read_raw` gives."""
+    store: Store
+    pieces: Pieces
+    dtype: str = ""
+    """The type in the file, by its SigMF name if it has one."""
+    name: str = ""
+    """What a table's `file` column shows."""
+    files: tuple[Path, ...] = ()
+    """Every file on disk that the capture is read from."""
+    sample_rate: float | None = None
+    channels: int = 1
+    channel: int = 0
+    variable: str | None = None
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where `dtype`, `sample_rate` and the others came from: an option, the metadata, the file name and so on."""
+    find_annotations: Callable[[], Sequence[Span]] = tuple
+
+    def __post_init__(self) -> None:
+        self.dtype = self.dtype or self.sample_type.name
+        self.files = self.files or (self.path,)
+
+    @property
+    def center_frequency(self) -> float | None:
+        """That of the first piece."""
+        return self.pieces.centers[0]
+
+    @property
+    def is_complex(self) -> bool:
+        return self.sample_type.is_complex
+
+    @cached_property
+    def annotations(self) -> Sequence[Span]:
+        """The spans that the file itself marks, in order of their starts. Each lies within the capture."""
+        return self.find_annotations()
+
+    def __len__(self) -> int:
+        return self.pieces.samples
+
+    def __repr__(self) -> str:
+        return f"<Capture {self.name}: {len(self):,} samples of {self.dtype}, sample_rate={self.sample_rate}>"
+
+    def read_raw(self, start: int, stop: int, out: np.ndarray) -> None:
+        """Fill `out`, which is `(stop - start) * sample_type.sample_bytes` contiguous bytes, with undecoded samples."""
+        start, stop = int(start), int(stop)
+        if not 0 <= start <= stop <= len(self):
+            raise UsageError(f"{self.name} has {len(self):,} samples, so {start:,} to {stop:,} cannot be read")
+        size = (stop - start) * self.sample_type.sample_bytes
+        if out.dtype != np.uint8 or out.size != size or not out.flags.c_contiguous:
+            raise UsageError(f"out must be a contiguous uint8 array of {size:,} bytes")
+        if size:
+            self.store.read(start, stop, out.reshape(-1))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            place = range(len(self))[operator.index(index)]
+            return self._decoded(place, place + 1)[0]
+        wanted = range(len(self))[index]
+        if wanted.step == 1 or not wanted:
+            return self._decoded(wanted.start, wanted.start + len(wanted))
+        samples = np.empty(len(wanted), self.sample_type.decoded)
+        count = max(1, _BLOCK_SAMPLES // abs(wanted.step))
+        for first in range(0, len(wanted), count):
+            part = wanted[first : first + count]
+            low, high = sorted((part[0], part[-1]))
+            samples[first : first + count] = self._decoded(low, high + 1)[:: wanted.step]
+        return samples
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def _decoded(self, start: int, stop: int) -> np.ndarray:
+        samples = np.empty(stop - start, self.sample_type.decoded)
+        if start == stop:
+            return samples
+        if not self.sample_type.needs_decoding:
+            self.store.read(start, stop, samples.view(np.uint8))
+            return samples
+        width = self.sample_type.sample_bytes
+        block = np.empty(min(len(samples), _BLOCK_SAMPLES) * width, np.uint8)
+        for first in range(0, len(samples), _BLOCK_SAMPLES):
+            part = samples[first : first + _BLOCK_SAMPLES]
+            raw = block[: len(part) * width]
+            self.store.read(start + first, start + first + len(part), raw)
+            decode_on_host(raw, self.sample_type, part)
+        return samples

@@ -1,0 +1,126 @@
+"""Finds the recording that each name in a labels file means."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from gpufp.captures.labels import LabelRow, read_labels
+from gpufp.captures.problems import listed, shown, warn
+from gpufp.errors import FileError
+
+Parts = tuple[str, ...]
+
+
+def _parts(path: str) -> Parts:
+    """A path from any system, as its names. The two files of a SigMF pair are one."""
+    path = unicodedata.normalize("NFC", path).replace("\\", "/").replace(".sigmf-data", ".sigmf-meta")
+    return tuple(posixpath.normpath(path).split("/"))
+
+
+def _in_any_case(parts: Parts) -> Parts:
+    return tuple(part.casefold() for part in parts)
+
+
+def _without_extension(parts: Parts) -> Parts:
+    return (*parts[:-1], posixpath.splitext(parts[-1])[0])
+
+
+class _Index:
+    """Recordings by every ending of their paths, under one way of spelling them."""
+
+    def __init__(self, paths: Sequence[Sequence[Parts]], spell: Callable[[Parts], Parts]) -> None:
+        self.paths, self.spell = paths, spell
+        self.by_length: dict[int, dict[Parts, list[int]]] = {}
+
+    def ending_in(self, parts: Parts) -> list[int]:
+        if len(parts) not in self.by_length:
+            endings = self.by_length[len(parts)] = defaultdict(list)
+            for place, spellings in enumerate(self.paths):
+                for ending in {self.spell(path[-len(parts) :]) for path in spellings if len(path) >= len(parts)}:
+                    endings[ending].append(place)
+        return self.by_length[len(parts)].get(parts, [])
+
+
+class _Matcher:
+    def __init__(self, labels_file: Path, recordings: Sequence[tuple[str, str | None]]) -> None:
+        self.labels_file, self.recordings = labels_file, recordings
+        self.folders = str(labels_file.parent), str(Path.cwd())
+        paths = [self._spellings(*recording) for recording in recordings]
+        self.deepest = max(len(path) for spellings in paths for path in spellings)
+        self.exact = _Index(paths, tuple)
+        self.stems = _Index(paths, _without_extension)
+        self.any_case = _Index(paths, _in_any_case)
+
+    def _spellings(self, written: str, member: str | None) -> list[Parts]:
+        path = os.path.join(self.folders[1], written)
+        if member is None:
+            return [_parts(path)]
+        return [_parts(path), _parts(f"{path}#{member}"), _parts(f"{path}/{member}.sigmf-meta")]
+
+    def find(self, name: str) -> list[int] | None:
+        """The recordings that a name means. None stands for a file that exists but is not among the inputs."""
+        places = [os.path.join(folder, name.replace("\\", "/")) for folder in self.folders]
+        for place in places:
+            if found := self.exact.ending_in(_parts(place)[-self.deepest - 1 :]):
+                return found
+        parts = _parts(name)[-self.deepest :]
+        if len(parts) > 1 and any(map(os.path.isfile, places)):
+            return None
+        found = self._by_ending(name, parts)
+        if not found and (not parts[0] or parts[0].endswith(":")):
+            found = self._from_another_machine(name, parts)
+        return found or (None if any(map(os.path.isfile, places)) else [])
+
+    def _by_ending(self, name: str, parts: Parts) -> list[int]:
+        found = (
+            self.exact.ending_in(parts) or self.stems.ending_in(parts) or self.any_case.ending_in(_in_any_case(parts))
+        )
+        files = dict.fromkeys(self.recordings[place][0] for place in found)
+        if len(files) > 1:
+            raise FileError(self.labels_file, f"{shown(name)} could mean any of {listed(files)}. Add its folder")
+        return found
+
+    def _from_another_machine(self, name: str, parts: Parts) -> list[int]:
+        """An absolute path of a data set that has moved. Its file name alone could be another emitter's."""
+        return (
+            self._by_ending(name, parts[-2:])
+            if len(parts) < 3
+            else next(filter(None, (self._by_ending(name, parts[first:]) for first in range(1, len(parts) - 1))), [])
+        )
+
+
+def match_labels(labels_file: Path, recordings: Sequence[tuple[str, str | None]]) -> list[tuple[LabelRow, ...]]:
+    """The rows for each recording, which is a path and, in an archive, a member's name."""
+    named_rows = read_labels(labels_file)
+    matcher = _Matcher(labels_file, recordings)
+    matched: list[dict[LabelRow, None]] = [{} for _ in recordings]
+    missing = []
+    for name, rows in named_rows.items():
+        places = matcher.find(name)
+        if places == []:
+            missing.append(name)
+        for place in places or ():
+            matched[place] |= dict.fromkeys(rows)
+    if not any(matched):
+        raise FileError(
+            labels_file,
+            f"none of its {len(named_rows):,} files (such as {shown(next(iter(named_rows)))}) is among the "
+            f"{len(recordings):,} inputs (such as {shown(recordings[0][0])}). Write paths from the labels file's folder",
+        )
+    if missing:
+        warn(labels_file, f"{len(missing):,} of its {len(named_rows):,} files were not found: {listed(missing)}")
+    for (written, _), unique in zip(recordings, matched, strict=True):
+        _check_agreement(labels_file, written, unique)
+    return [tuple(sorted(unique, key=lambda row: row.start or 0)) for unique in matched]
+
+
+def _check_agreement(labels_file: Path, written: str, rows: dict[LabelRow, None]) -> None:
+    labels: dict[tuple[int | None, int | None], str] = {}
+    for row in rows:
+        other = labels.setdefault((row.start, row.length), row.label)
+        if other != row.label:
+            where = written if row.start is None else f"{written} at sample {row.start:,}"
+            raise FileError(labels_file, f"calls {where} both {shown(other)} and {shown(row.label)}. Keep one")

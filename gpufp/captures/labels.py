@@ -1,0 +1,126 @@
+"""The labels file: columns `file,label[,start,length,group]`, as a person or a spreadsheet saves them."""
+
+import csv
+import io
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from gpufp.captures.probing import read_head
+from gpufp.captures.problems import parsing, shown
+from gpufp.captures.tables import encoding_of, unescape_text
+from gpufp.errors import FileError
+
+MOST_LABELS_BYTES = 256 << 20
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 50
+_COLUMNS = {
+    **dict.fromkeys(("file", "filename", "filepath", "path"), "file"),
+    **dict.fromkeys(("label", "labels"), "label"),
+    **dict.fromkeys(("start", "samplestart", "startsample"), "start"),
+    **dict.fromkeys(("length", "samplecount"), "length"),
+    "group": "group",
+}
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
+_DECIMAL = re.compile(r"\+?(\d{1,19})(?:[.,](\d{0,19}))?(?:[eE]\+?(\d{1,2}))?")
+
+
+class LabelRow(NamedTuple):
+    """With no `start`, the label is for the whole file. With no `length`, the span runs to the file's end."""
+
+    label: str
+    start: int | None = None
+    length: int | None = None
+    group: str | None = None
+
+
+class _Header(NamedTuple):
+    lines_above: int
+    separator: str
+    names: list[str | None]
+
+
+def _find_header(text: str) -> _Header | None:
+    for number, line in zip(range(_MOST_TITLE_LINES), io.StringIO(text[:65536], newline=None), strict=False):
+        for separator in _SEPARATORS:
+            names = [_COLUMNS.get(re.sub(r"[\W_]", "", cell).lower()) for cell in next(_rows(line, separator), [])]
+            if "file" in names and "label" in names:
+                return _Header(number, separator, names)
+    return None
+
+
+def _rows(text: str, separator: str) -> "csv._reader":  # type: ignore[name-defined]
+    return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+
+
+def has_labels_header(head: bytes) -> bool:
+    return _find_header(head.decode(encoding_of(head), "replace").replace("\0", "")) is not None
+
+
+def read_labels(path: Path) -> dict[str, list[LabelRow]]:
+    """The rows for each file, under its name as written. Rows with no label are left out."""
+    head = read_head(path)
+    if head.size > MOST_LABELS_BYTES:
+        raise FileError(path, f"is past the limit of {MOST_LABELS_BYTES >> 20} MiB for a labels file. Split it")
+    if head.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise FileError(path, "is a spreadsheet's own format. Save it as CSV")
+    with parsing(path, "labels file"):
+        try:
+            text = path.read_text(encoding_of(head.data))
+        except UnicodeError:
+            raise FileError(path, 'is not UTF-8 text. Save it as "CSV UTF-8"') from None
+        header = _find_header(text)
+        if header is None:
+            raise FileError(path, "has no header with the columns file and label. Add file,label[,start,length,group]")
+        return _read_rows(path, text, header)
+
+
+def _read_rows(path: Path, text: str, header: _Header) -> dict[str, list[LabelRow]]:
+    known = [name for name in header.names if name]
+    if repeated := [name for name in known if known.count(name) > 1]:
+        raise FileError(path, f"has two columns for {repeated[0]}. Remove or rename one")
+    rows = _rows(text.split("\n", header.lines_above)[-1], header.separator)
+    titles = next(rows)
+    found: dict[str, dict[LabelRow, None]] = {}
+    for cells in rows:
+        line = header.lines_above + rows.line_num
+        if cells == titles:
+            continue
+        if any(cell.strip() for cell in cells[len(titles) :]):
+            raise FileError(path, f"line {line} has more cells than the header. Quote text that holds the separator")
+        row = {name: unescape_text(cell.strip()) for name, cell in zip(header.names, cells, strict=False) if name}
+        file, label = row.get("file", ""), row.get("label", "")
+        if not label or file.startswith("#"):
+            continue
+        if not file:
+            raise FileError(path, f"line {line} has the label {shown(label)} but no file. Fill it in")
+        if "\n" in file or "\n" in label:
+            raise FileError(path, f"has a file or label that runs over several lines, to line {line}. Check the quotes")
+        start, length = (_count(path, line, column, row.get(column, "")) for column in ("start", "length"))
+        if length == 0:
+            raise FileError(path, f"line {line} has a length of 0. Give a count of samples, or leave it empty")
+        if start is None and length is not None:
+            start = 0
+        found.setdefault(file, {})[LabelRow(label, start, length, row.get("group") or None)] = None
+    if not found:
+        raise FileError(path, "has no rows with a file and a label. Add some under the header")
+    return {file: list(unique) for file, unique in found.items()}
+
+
+def _count(path: Path, line: int, column: str, cell: str) -> int | None:
+    """A count of samples is whole, so a mark before three digits can only group thousands."""
+    if not cell:
+        return None
+    if cell.isdecimal() and len(cell) < 19:
+        return int(cell)
+    if (grouped := _GROUPED.fullmatch(cell)) and len(cell) < 24:
+        return int(re.split(r"[.,]", cell.replace(grouped[1], ""))[0])
+    if number := _DECIMAL.fullmatch(cell):
+        whole, fraction, exponent = number.groups("0")
+        value = Decimal(f"{whole}.{fraction}e{exponent}")
+        if int(exponent) > len(fraction) and fraction.strip("0") and "E+" in cell:
+            raise FileError(path, f"line {line}: {column} is {cell}, which a spreadsheet rounded. Show all its digits")
+        if value == int(value) and value < 2**63:
+            return int(value)
+    raise FileError(path, f"line {line}: {column} is {shown(cell)}; give a whole number of samples, 0 or more")

@@ -1,0 +1,53 @@
+"""Files that are nothing but samples."""
+
+from pathlib import Path
+
+from gpufp.captures.capture import Capture
+from gpufp.captures.options import ReadOptions
+from gpufp.captures.probing import Head, check_floats, is_plausibly_cu8, refuse_text
+from gpufp.captures.sample_types import SampleType, named_type, parse_type
+from gpufp.captures.spans import Pieces
+from gpufp.captures.stores import FileStore, whole_frames
+from gpufp.errors import FileError
+
+_ASK = "Give it with --dtype: cu8 for RTL-SDR, cs8 for HackRF, cs16 for most other radios, cf32 for GNU Radio"
+
+
+def extension(name: str) -> str:
+    stem, _, last = name.rpartition(".")
+    return last.lower() if stem else ""
+
+
+def type_in_name(name: str) -> SampleType | None:
+    return named_type("cf32" if name.lower().endswith("_fc.raw") else extension(name))
+
+
+def open_raw(path: Path, head: Head, options: ReadOptions) -> Capture:
+    refuse_text(path, head.data)
+    options.channel_of(path, 1)
+    sample_type = parse_type(options.dtype) if options.dtype else type_in_name(path.name)
+    if sample_type is None:
+        if extension(path.name) != "data":
+            raise FileError(path, f"does not say what type its samples are. {_ASK}")
+        sample_type = parse_type("cu8")
+        if not is_plausibly_cu8(_capture(path, sample_type, head.size // 2, options)):
+            raise FileError(path, f"does not look like rtl_433's cu8, and does not say what type it is. {_ASK}")
+    capture = _capture(path, sample_type, whole_frames(path, head.size, sample_type.sample_bytes), options)
+    check_floats(capture, head)
+    return capture
+
+
+def _capture(path: Path, sample_type: SampleType, samples: int, options: ReadOptions) -> Capture:
+    return Capture(
+        path=path,
+        format="raw",
+        sample_type=sample_type,
+        store=FileStore(path, sample_type.sample_bytes, sample_type.sample_bytes),
+        pieces=Pieces(samples),
+        origins={
+            "format": "option" if options.dtype else "file name",
+            "dtype": "option" if options.dtype else "file name",
+            "samples": "file size",
+            "channels": "format",
+        },
+    )

@@ -1,0 +1,118 @@
+"""SigMF's JSON, read within limits and with each field's type checked."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from gpufp.captures.probing import read_head, refuse_text
+from gpufp.captures.problems import parsing, shown
+from gpufp.errors import FileError
+
+MOST_METADATA_BYTES = 256 << 20
+MOST_NESTING = 64
+_MOST_INDEX = 2**63 - 1
+_STRING = re.compile(rb'"[^"]*"')
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def check_metadata_size(path: str | Path, size: int) -> None:
+    if size > MOST_METADATA_BYTES:
+        limit = MOST_METADATA_BYTES >> 20
+        raise FileError(path, f"has {size >> 20:,} MiB of metadata, past the limit of {limit} MiB. Split the recording")
+
+
+def load_json(path: Path) -> "Fields":
+    check_metadata_size(path, read_head(path).size)
+    with parsing(path, "SigMF file"):
+        return parse_json(path, path.read_bytes())
+
+
+def parse_json(path: str | Path, data: bytes) -> "Fields":
+    if data.lstrip().startswith((b"<", b"version ")):
+        refuse_text(path, data[:4096])
+    try:
+        text = data.decode(json.detect_encoding(data), "replace")
+        if _nests_too_deeply(text.encode()):
+            raise FileError(path, f"nests deeper than the limit of {MOST_NESTING} levels. Flatten its metadata")
+        document = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as failure:
+        if isinstance(failure, FileError):
+            raise
+        raise FileError(path, f"is not valid JSON ({failure}). Mend that place, or copy the file again") from None
+    if not isinstance(document, dict):
+        raise FileError(path, "is not SigMF metadata, which is a JSON object. Check the file")
+    return Fields(path, "the top level", document)
+
+
+def _nests_too_deeply(data: bytes) -> bool:
+    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    depth = 0
+    for bracket in _STRING.sub(b"", structure.replace(b'""', b"")).replace(b"{}", b""):
+        depth += 1 if bracket in b"[{" else -1
+        if depth > MOST_NESTING:
+            return True
+    return False
+
+
+@dataclass(slots=True)
+class Fields:
+    """One JSON object. A field that is missing or null is None; one of the wrong kind is an error."""
+
+    path: str | Path
+    place: str
+    values: dict[str, Any]
+
+    def wrong(self, key: str, wanted: str) -> FileError:
+        return FileError(self.path, f"{key} in {self.place} is {shown(self.values.get(key))}; it must be {wanted}")
+
+    def section(self, key: str) -> "Fields":
+        if not isinstance(self.values.get(key), dict):
+            raise self.wrong(key, "an object")
+        return Fields(self.path, key, self.values[key])
+
+    def entries(self, key: str) -> list["Fields"]:
+        items = self.values.get(key)
+        if items is None:
+            return []
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise FileError(self.path, f"{key} must be a list of objects. Mend the metadata")
+        return [Fields(self.path, f"{key}[{place}]", item) for place, item in enumerate(items)]
+
+    def number(self, key: str) -> float | None:
+        value = self.values.get(key)
+        if value is None:
+            return None
+        try:
+            if not isinstance(value, bool) and math.isfinite(number := float(value)):
+                return number
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise self.wrong(key, "a number")
+
+    def whole(self, key: str) -> int | None:
+        value = self.values.get(key)
+        if value is None:
+            return None
+        if type(value) is not int:
+            number = self.number(key)
+            value = int(number) if number is not None and number.is_integer() else -1
+        if not 0 <= value <= _MOST_INDEX:
+            raise self.wrong(key, "a whole number, 0 or more")
+        return value
+
+    def text(self, key: str) -> str | None:
+        value = self.values.get(key)
+        if isinstance(value, dict | list):
+            raise self.wrong(key, "text")
+        # JSON can spell half of a surrogate pair, which no table could store.
+        return None if value is None else str(value).strip().encode(errors="replace").decode() or None
+
+    def file_name(self, key: str) -> str | None:
+        """A name that cannot lead out of the metadata's own folder."""
+        name = self.text(key)
+        if name is not None and (PureWindowsPath(name).name != name or name == ".." or "\0" in name):
+            raise self.wrong(key, "the bare name of a file in the same folder")
+        return name

@@ -1,0 +1,246 @@
+"""Expands files, folders and patterns into the recordings that they hold, each with its labels."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gpufp.captures import sigmf, sigmf_sets
+from gpufp.captures.capture import Capture
+from gpufp.captures.label_matching import match_labels
+from gpufp.captures.labels import LabelRow, has_labels_header
+from gpufp.captures.opening import open_with, printable
+from gpufp.captures.options import ReadOptions
+from gpufp.captures.probing import read_head
+from gpufp.captures.problems import read_error, warn
+from gpufp.captures.raw import extension
+from gpufp.captures.sigmf_metadata import load_json
+from gpufp.captures.strays import is_stray, is_stray_folder
+from gpufp.errors import FileError, UsageError
+
+PathName = str | os.PathLike[str]
+_NO_OPTIONS = ReadOptions()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A recording that has been found but not opened. It is plain data, so it can be sent to a worker."""
+
+    name: str
+    """The path as the user would write it, then `#` and the recording's name if it is in an archive."""
+    path: Path
+    """Absolute."""
+    folder_label: str | None = None
+    labels: tuple[LabelRow, ...] = ()
+    labels_file: Path | None = None
+    """The labels file that was searched for this recording, even if it has no rows for it."""
+    member: str | None = None
+
+    def open(self, options: ReadOptions = _NO_OPTIONS) -> Capture:
+        return open_with(self.path, replace(options, variable=self.member) if self.member else options, self.name)
+
+
+class _Found(NamedTuple):
+    written: str
+    """The path from the working folder."""
+    real: str
+    """The same for every way to reach the file through linked folders."""
+    label: str | None = None
+    is_loose: bool = False
+    """Named by itself, or in a folder that has no folders of captures."""
+    is_named: bool = False
+    labels_file: Path | None = None
+    member: str | None = None
+
+
+def find_sources(
+    inputs: PathName | Iterable[PathName], *, labels: PathName | Literal[False] | None = None
+) -> list[Source]:
+    """The recordings in these files, folders and patterns: each once, in the order of the inputs and then by name.
+
+    `labels` names a labels file. Without it, a `labels.csv` at the top of an input folder is used; False stops that.
+
+    >>> [source.folder_label for source in find_sources("radios")]  # doctest: +SKIP
+    ['radio-1', 'radio-1', 'radio-2']
+    """
+    names = [os.fspath(inputs)] if isinstance(inputs, str | os.PathLike) else [os.fspath(name) for name in inputs]
+    if not names:
+        raise UsageError("there are no inputs; name a capture, a folder or a pattern")
+    finder = _Finder(look_for_labels=labels is None)
+    unique: dict[tuple[str, str | None], _Found] = {}
+    for name in names:
+        for item in finder.expand(name):
+            for recording in _recordings(item):
+                unique.setdefault((recording.real, recording.member), recording)
+    found = _without_datasets(list(unique.values()))
+    if not found:
+        raise FileError(names[0], "holds no captures. Name a capture, a folder of them or a pattern")
+    if labels:
+        given = Path(labels).absolute()
+        found = [item._replace(labels_file=given) for item in found]
+    return _sources(found, announce=labels is None)
+
+
+class _Finder:
+    def __init__(self, look_for_labels: bool) -> None:
+        self.look_for_labels = look_for_labels
+        self.real_folders: dict[str, str] = {}
+
+    def expand(self, name: str) -> list[_Found]:
+        if os.path.isdir(name):
+            return self._folder(name)
+        if os.path.lexists(name):
+            if extension(os.path.basename(name)) in ("csv", "tsv", "txt", "md", "") and _is_companion(name):
+                return []
+            return [_Found(name, self._real(name), is_loose=True, is_named=True)]
+        expanded = os.path.expanduser(name)
+        matches = sorted(glob.glob(expanded, recursive=True))
+        if not matches:
+            raise FileError(
+                name, "matches no file. Check the pattern" if glob.has_magic(name) else "does not exist. Check the path"
+            )
+        return list(self._matches(expanded, matches))
+
+    def _real(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        if folder not in self.real_folders:
+            self.real_folders[folder] = os.path.realpath(folder)
+        return os.path.join(self.real_folders[folder], name)
+
+    def _matches(self, pattern: str, matches: list[str]) -> Iterator[_Found]:
+        """The part of a pattern before its first wildcard stands for the input folder."""
+        depth = len(list(takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts)))
+        for match in matches:
+            if os.path.isdir(match):
+                # A closing ** also matches every file below, one by one.
+                yield from () if pattern.endswith("**") else self._folder(match)
+            elif not is_stray(match, os.path.basename(match)):
+                below = Path(match).parts[depth:-1]
+                yield _Found(match, self._real(match), below[0] if below else None, is_loose=not below)
+
+    def _folder(self, folder: str) -> list[_Found]:
+        labels_file = _labels_in(folder) if self.look_for_labels else None
+        found: list[_Found] = []
+        seen: set[str] = set()
+        pending: list[tuple[str, str | None]] = [(folder, None)]
+        while pending:
+            current, label = pending.pop()
+            real = os.path.realpath(current)
+            if real in seen:
+                continue
+            seen.add(real)
+            files, folders = _listing(current)
+            written = "" if current == "." else os.path.join(current, "")
+            real = os.path.join(real, "")
+            found += [_Found(written + name, real + name, label, False, False, labels_file) for name in files]
+            pending += [(written + name, label or name) for name in reversed(folders)]
+        if not any(item.label for item in found):
+            return [item._replace(is_loose=True) for item in found]
+        return found
+
+
+def _listing(folder: str) -> tuple[list[str], list[str]]:
+    files, folders = [], []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    folders += [] if is_stray_folder(entry.name) else [entry.name]
+                elif (entry.is_file() or entry.is_symlink()) and not is_stray(entry.path, entry.name):
+                    files.append(entry.name)
+    except OSError as failure:
+        raise read_error(folder, failure) from None
+    return sorted(files), sorted(folders)
+
+
+def _is_companion(path: str) -> bool:
+    """Whether a named file is a README, a licence or a labels file, as the shell's `folder/*` brings along."""
+    if os.path.basename(path).lower().startswith(("readme", "license", "licence")):
+        return True
+    with suppress(FileError):
+        return has_labels_header(read_head(path).data)
+    return False
+
+
+def _labels_in(folder: str) -> Path | None:
+    for name in ("labels.csv", "Labels.csv", "LABELS.CSV"):
+        path = Path(folder, name)
+        if path.is_file() and has_labels_header(read_head(path).data):
+            return path.absolute()
+    return None
+
+
+def _recordings(item: _Found) -> list[_Found]:
+    """A file that cannot be listed stays whole: opening it reports why, while the other files go on."""
+    if "sigmf" not in item.written[-17:].lower():
+        return [item]
+    path = Path(item.written)
+    kind = extension(path.name)
+    with suppress(FileError):
+        if kind == "sigmf":
+            return [item._replace(member=name) for name in sigmf_sets.archive_recordings(path.absolute())]
+        if kind == "sigmf-collection":
+            return [_beside(item, meta.name) for meta in sigmf_sets.collection_recordings(path).values()]
+        if kind == "sigmf-data" and (meta := sigmf.partner(path, sigmf.META)).exists():
+            return [_beside(item, meta.name)]
+    return [item]
+
+
+def _beside(item: _Found, name: str) -> _Found:
+    written, real = (os.path.join(os.path.dirname(path), name) for path in (item.written, item.real))
+    return item._replace(written=written, real=real)
+
+
+def _without_datasets(found: list[_Found]) -> list[_Found]:
+    """Leave out files that SigMF metadata already stands for, and metadata that says it has no samples."""
+    dropped = set()
+    for item in found:
+        if item.real[-11:].lower() != sigmf.META or sigmf.partner(path := Path(item.real), sigmf.DATA).exists():
+            continue
+        with suppress(FileError):
+            metadata = load_json(path)
+            dataset = sigmf.dataset_path(path, metadata)
+            if dataset.exists() and dataset != path:
+                dropped.add(str(dataset))
+            elif metadata.section("global").values.get("core:metadata_only") and not item.is_named:
+                dropped.add(item.real)
+    return [item for item in found if item.real not in dropped]
+
+
+def _loose_labels(found: list[_Found]) -> dict[str, str]:
+    """Loose files take their folder's name, or that of the nearest level above it which tells them apart."""
+    folders = {os.path.dirname(item.written) for item in found if item.is_loose}
+    upward = {folder: Path(os.path.abspath(folder)).parts[:0:-1] for folder in folders}
+    others = {item.label for item in found if item.label}
+    for names in zip(*upward.values(), strict=False):
+        if len(others | set(names)) > 1:
+            return dict(zip(upward, names, strict=True))
+    return {}
+
+
+def _sources(found: list[_Found], announce: bool) -> list[Source]:
+    rows: dict[int, tuple[LabelRow, ...]] = {}
+    for labels_file in dict.fromkeys(item.labels_file for item in found if item.labels_file):
+        places = [place for place, item in enumerate(found) if item.labels_file == labels_file]
+        matched = match_labels(labels_file, [(found[place].written, found[place].member) for place in places])
+        rows |= dict(zip(places, matched, strict=True))
+        if announce:
+            warn(
+                labels_file,
+                f"labels {sum(map(bool, matched)):,} of the {len(places):,} captures in its folder, and is used",
+            )
+    loose = _loose_labels(found)
+    working = os.getcwd()
+    sources = []
+    for place, item in enumerate(found):
+        label = loose.get(os.path.dirname(item.written)) if item.is_loose and loose else item.label
+        # A file that the labels file leaves out is unlabelled, whatever its folder is called.
+        label = printable(label) if label and not item.labels_file else None
+        name = printable(item.written) + (f"#{item.member}" if item.member else "")
+        path = Path(os.path.join(working, item.written))
+        sources.append(Source(name, path, label, rows.get(place, ()), item.labels_file, item.member))
+    return sources

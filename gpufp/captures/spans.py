@@ -1,0 +1,77 @@
+"""Stretches of a capture: the unbroken pieces that it is made of, and the spans that someone marked."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Span(NamedTuple):
+    """An annotation. The frequency edges are in hertz from the centre of the piece in which it starts."""
+
+    start: int
+    length: int
+    label: str | None = None
+    group: str | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Piece(NamedTuple):
+    start: int
+    stop: int
+    center_frequency: float | None
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """The runs of samples that no segment may span, end to end: a sequence of `Piece`, and the same as arrays.
+
+    `firsts` holds each piece's first sample, and `centers` has a frequency for each piece or one for all.
+
+    >>> list(Pieces(6, range(0, 6, 3), row_length=3))
+    [Piece(start=0, stop=3, center_frequency=None), Piece(start=3, stop=6, center_frequency=None)]
+    """
+
+    samples: int
+    firsts: Sequence[int] = (0,)
+    centers: Sequence[float | None] = (None,)
+    row_length: int | None = None
+
+    @property
+    def are_rows(self) -> bool:
+        """Whether each piece is a row of a matrix of bursts."""
+        return self.row_length is not None
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def __getitem__(self, index: int) -> Piece:
+        index = range(len(self))[index]
+        stop = self.firsts[index + 1] if index + 1 < len(self) else self.samples
+        return Piece(self.firsts[index], stop, self.centers[index if len(self.centers) > 1 else 0])
+
+    def __iter__(self) -> Iterator[Piece]:
+        return map(self.__getitem__, range(len(self)))
+
+    def at(self, sample: int) -> Piece:
+        """The piece that holds a sample."""
+        return self[max(bisect_right(self.firsts, sample) - 1, 0)]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        if self.row_length:
+            return np.arange(0, self.samples, self.row_length, dtype=np.int64)
+        return np.array(self.firsts, np.int64)
+
+    @cached_property
+    def stops(self) -> np.ndarray:
+        return np.append(self.starts, self.samples)[1:]
+
+    @cached_property
+    def center_frequencies(self) -> np.ndarray:
+        """NaN where unknown."""
+        return np.broadcast_to(np.array(self.centers, np.float64), len(self))

@@ -1,0 +1,88 @@
+"""Where samples lie, and how to fetch their bytes. A file is open only for the length of one read."""
+
+import io
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from gpufp.captures.problems import read_error, warn
+from gpufp.errors import FileError
+
+_FRAME_BLOCK_BYTES = 1 << 20
+
+
+class Store(Protocol):
+    def read(self, start: int, stop: int, out: np.ndarray) -> None:
+        """Fill the flat bytes `out` with these samples."""
+
+
+@dataclass(slots=True)
+class FileStore:
+    """Frames of `frame_bytes` in a file, in runs: run n starts with frame `firsts[n]` at byte `offsets[n]`.
+
+    A frame holds a sample of each channel. Ours is `width` bytes long and starts `skip` bytes in.
+    """
+
+    path: Path
+    frame_bytes: int
+    width: int
+    skip: int = 0
+    offsets: Sequence[int] = (0,)
+    firsts: Sequence[int] = (0,)
+
+    def read(self, start: int, stop: int, out: np.ndarray) -> None:
+        run = bisect_right(self.firsts, start) - 1
+        try:
+            with io.FileIO(self.path) as file:
+                while start < stop:
+                    end = min(stop, self.firsts[run + 1]) if run + 1 < len(self.firsts) else stop
+                    size = (end - start) * self.width
+                    file.seek(self.offsets[run] + (start - self.firsts[run]) * self.frame_bytes)
+                    if self.width == self.frame_bytes:
+                        self._fill(file, out[:size])
+                    else:
+                        self._pick_channel(file, out[:size])
+                    out, start, run = out[size:], end, run + 1
+        except OSError as failure:
+            raise read_error(self.path, failure) from None
+
+    def _fill(self, file: io.FileIO, out: np.ndarray) -> None:
+        rest = out.data
+        while len(rest):
+            count = file.readinto(rest)
+            if not count:
+                raise FileError(self.path, "has become shorter since it was opened. Let it be written, then try again")
+            rest = rest[count:]
+
+    def _pick_channel(self, file: io.FileIO, out: np.ndarray) -> None:
+        # Whole samples copy many times faster than their bytes do, and integers faster than opaque records.
+        unit = f"u{self.width}" if self.width in (1, 2, 4, 8) else f"V{self.width}"
+        samples = out.view(unit)
+        step = max(1, _FRAME_BLOCK_BYTES // self.frame_bytes)
+        block = np.empty(min(step, len(samples)) * self.frame_bytes, np.uint8)
+        for first in range(0, len(samples), step):
+            part = samples[first : first + step]
+            self._fill(file, block[: len(part) * self.frame_bytes])
+            part[:] = np.ndarray(len(part), unit, block, self.skip, self.frame_bytes)
+
+
+@dataclass(slots=True)
+class MemoryStore:
+    """Samples that had to be parsed, a row each."""
+
+    samples: np.ndarray
+
+    def read(self, start: int, stop: int, out: np.ndarray) -> None:
+        wanted = self.samples[start:stop]
+        out.view(wanted.dtype).reshape(wanted.shape)[...] = wanted
+
+
+def whole_frames(path: str | Path, size: int, frame_bytes: int) -> int:
+    frames, spare = divmod(size, frame_bytes)
+    if spare:
+        warn(path, f"ends in part of a sample ({spare} of {frame_bytes} bytes); reading the {frames:,} whole samples")
+    return frames
