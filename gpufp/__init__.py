@@ -9,7 +9,17 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import gpufp` and `gpufp --help` do not wait for the scientific stack.
 _HOMES = {
+    "FeatureExtractor": "features.extractor",
+    "bispectrum": "transforms.bispectrum",
+    "denoise": "transforms.denoise",
+    "entropies": "transforms.steady_state",
     "open_capture": "captures",
+    "spwvd": "transforms.spwvd",
+    "find_bursts": "bursts",
+    "Fingerprinter": "fingerprinter",
+    "load": "fingerprinter",
+    "evaluate": "evaluation",
+    "cluster": "clustering",
 }
 
 __all__ = ["GpufpError", "GpufpWarning"]

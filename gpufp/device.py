@@ -8,7 +8,7 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -25,6 +25,7 @@ Array: TypeAlias = Any
 
 DEVICES = ("auto", "cuda", "cpu")
 _DLPACK_CUDA = (2, 13)
+_OR_CPU = 'or run on the CPU with --device cpu (device="cpu")'
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,22 @@ class Backend:
     def to_host(self, array: Array) -> np.ndarray:
         return to_host(array)
 
+    def constant(self, make: Callable[..., np.ndarray], *args: Hashable) -> Array:
+        """`make(*args)` on this device, kept for later calls. Never write to it."""
+        return _constant(self, self.ordinal(), make, args)
+
+    def ordinal(self) -> int:
+        """Which GPU is current."""
+        return 0
+
+    def estimators(self, module: str) -> Any:
+        """A module such as "cluster": cuML's on a GPU, scikit-learn's otherwise. They mirror each other."""
+        return import_module(f"sklearn.{module}")
+
+    def for_estimators(self, array: Array) -> Array:
+        """An array as XGBoost and `estimators` take it."""
+        return array if self.is_gpu else to_host(array)
+
     def staging_buffer(self, size: int) -> np.ndarray:
         """Host bytes that `asarray` copies from at full speed: pinned memory on a GPU."""
         return np.empty(size, np.uint8)
@@ -150,6 +167,18 @@ class Cuda(Backend):
             array = self.xp.from_dlpack(array)
         return self.xp.ascontiguousarray(self.xp.asarray(array), dtype)
 
+    def ordinal(self) -> int:
+        return self.xp.cuda.runtime.getDevice()
+
+    def estimators(self, module: str) -> Any:
+        try:
+            return import_module(f"cuml.{module}")
+        except ImportError as failure:
+            extra = f"cuml{self.xp.cuda.runtime.runtimeGetVersion() // 1000}"
+            raise DeviceError(
+                f"this needs cuML on a GPU ({failure}). Run {install_command(extra)}, {_OR_CPU}"
+            ) from None
+
     def staging_buffer(self, size: int) -> np.ndarray:
         return import_module("cupyx").empty_pinned(size, np.uint8)
 
@@ -170,6 +199,14 @@ class Cuda(Backend):
         with self.xp.cuda.Stream.ptds:
             yield
             self.synchronize()
+
+
+@lru_cache(maxsize=64)
+def _constant(backend: Backend, ordinal: int, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:
+    array = backend.asarray(make(*args))
+    # Another thread's stream may be the next to read it.
+    backend.synchronize()
+    return array
 
 
 @lru_cache(maxsize=256)
@@ -211,13 +248,10 @@ def install_command(extra: str) -> str:
 def cuda_backend() -> Backend:
     version = driver_version()
     if version is None:
-        raise DeviceError(
-            "no CUDA GPU is visible. Check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, "
-            'or run on the CPU with --device cpu (device="cpu")'
-        )
-    major, otherwise = version // 1000, 'or run on the CPU with --device cpu (device="cpu")'
+        raise DeviceError(f"no CUDA GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES, {_OR_CPU}")
+    major = version // 1000
     if major < 12:
-        raise DeviceError(f"this GPU's driver stops at CUDA {major}. Update it to one for CUDA 12 or 13, {otherwise}")
+        raise DeviceError(f"this GPU's driver stops at CUDA {major}. Update it to one for CUDA 12 or 13, {_OR_CPU}")
     install = install_command(f"cuda{min(major, 13)}")
     try:
         cupy = import_module("cupy")
@@ -225,11 +259,11 @@ def cuda_backend() -> Backend:
         cupy.fft.fft(cupy.ones(2, cupy.complex64)).get()
     except Exception as failure:
         if isinstance(failure, ModuleNotFoundError) and failure.name == "cupy":
-            raise DeviceError(f"this machine has a GPU, but CuPy is missing. Run {install}, {otherwise}") from None
+            raise DeviceError(f"this machine has a GPU, but CuPy is missing. Run {install}, {_OR_CPU}") from None
         cause = " ".join(str(failure).split())[:200]
         raise DeviceError(
             f"CuPy cannot use this GPU, whose driver is for CUDA {major} ({cause}). "
-            f"Run pip uninstall cupy-cuda12x cupy-cuda13x, then {install}; {otherwise}"
+            f"Run pip uninstall cupy-cuda12x cupy-cuda13x, then {install}; {_OR_CPU}"
         ) from None
     return Cuda(cupy)
 

@@ -22,11 +22,15 @@ struct Sum { template <class T> INLINE T operator()(T a, T b) const { return a +
 struct Min { template <class T> INLINE T operator()(T a, T b) const { return b < a ? b : a; } };
 struct Max { template <class T> INLINE T operator()(T a, T b) const { return b > a ? b : a; } };
 
+template <class T> INLINE T from_lane_xor(T value, int distance) { return __shfl_xor_sync(WHOLE_WARP, value, distance); }
+INLINE float2 from_lane_xor(float2 value, int distance) {
+  return make_float2(from_lane_xor(value.x, distance), from_lane_xor(value.y, distance));
+}
+
 // Combines each run of WIDTH lanes. The whole warp must call it, and every lane gets its run's result.
 template <int WIDTH = 32, class T, class Combine> INLINE T warp_reduce(T value, Combine combine) {
 #pragma unroll
-  for (int distance = WIDTH / 2; distance; distance /= 2)
-    value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+  for (int distance = WIDTH / 2; distance; distance /= 2) value = combine(value, from_lane_xor(value, distance));
   return value;
 }
 

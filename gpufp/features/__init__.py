@@ -1,0 +1,1 @@
+"""Feature families, and the transformer that runs them."""

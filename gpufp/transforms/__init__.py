@@ -1,0 +1,1 @@
+"""Signal transforms over batches. Each stage has one module here, one kernel file and one test file."""

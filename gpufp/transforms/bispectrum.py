@@ -1,0 +1,170 @@
+"""The bispectrum of a signal compressed by fractional lower-order statistics (FLOC)."""
+
+from functools import lru_cache
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gpufp.device import Array, Backend, Kernel, select_backend
+from gpufp.errors import UsageError, check_choice, check_whole
+from gpufp.transforms.segments import as_rows, transform_at_any_gain
+
+ESTIMATORS = ("direct", "power")
+MAX_NFFT = 4096
+MAX_ORDER = 2
+
+_THREADS = 256
+# The NumPy form makes about this many products at a time, so that they stay in a core's own cache.
+_PRODUCTS_IN_CACHE = 1 << 16
+
+
+class Bispectra(NamedTuple):
+    """All in FFT order."""
+
+    diagonal: Array
+    """|B(f, f)|."""
+    axial: Array
+    """The sum of |B(f, f2)| over f2."""
+    matrix: Array | None
+
+
+def _kernel(name: str, nfft: int) -> Kernel:
+    return Kernel("bispectrum", name).specialised(NFFT=nfft, WARPS=_warps(nfft))
+
+
+def _warps(nfft: int) -> int:
+    """Each needs a row of shared memory."""
+    return 4 if nfft <= 2048 else 2
+
+
+def _floc_frames(rows: Array, order: float, nfft: int, backend: Backend) -> Array:
+    """complex64 [row, frame, nfft], with the FFT's 1 / nfft already applied."""
+    count, length = rows.shape
+    if backend.has_kernels:
+        frames = backend.xp.empty((count, (length - nfft) // (nfft // 2) + 1, nfft), np.complex64)
+        samples = (rows.view(np.float32), length, rows.dtype.itemsize // 4)
+        arguments = (*samples, frames.shape[1], order, np.int64(frames.size), frames)
+        backend.launch(_kernel("floc_frames", nfft), -(-frames.size // _THREADS), _THREADS, *arguments)
+        return frames
+    size = np.maximum(np.abs(rows), np.float32(1e-30))
+    return sliding_window_view(rows * (size ** np.float32(order - 1) / nfft), nfft, axis=1)[:, :: nfft // 2]
+
+
+def _spectra(rows: Array, order: float, nfft: int, estimator: str, backend: Backend) -> Array:
+    spectra = backend.fft.fft(_floc_frames(rows, order, nfft, backend), overwrite_x=backend.has_kernels)
+    # The same as taking each frame's mean away.
+    spectra[:, :, 0] = 0
+    if estimator == "power":
+        return (spectra.real**2 + spectra.imag**2).mean(axis=1, keepdims=True).astype(np.complex64)
+    return spectra
+
+
+@lru_cache(maxsize=4)
+def _places_in_half(nfft: int) -> np.ndarray:
+    """Where each cell [f1, f2] stands in the half of the matrix that is laid out as [f2 - f1, f1]."""
+    f1, f2 = np.ogrid[:nfft, :nfft]
+    distance = (f2 - f1) % nfft
+    return np.where(distance <= nfft // 2, distance * nfft + f1, (nfft - distance) * nfft + f2)
+
+
+def _half_matrices(spectra: np.ndarray) -> np.ndarray:
+    """Sums over frames, as [f2 - f1, f1, row]. The matrix is symmetric, so the distance runs only halfway."""
+    count, frames, nfft = spectra.shape
+    half = np.zeros((nfft // 2 + 1, nfft, count), np.complex64)
+    frames_at_once = max(1, _PRODUCTS_IN_CACHE // (nfft * max(count, 1)))
+    for first in range(0, frames, frames_at_once):
+        # Frequency outermost makes each shifted copy a contiguous run, and frames innermost the sum a dot product.
+        some = spectra[:, first : first + frames_at_once].transpose(2, 0, 1)
+        twice = np.concatenate([some, some, some[: nfft // 2]], out=np.empty((nfft * 5 // 2, *some.shape[1:]), "F"))
+        pairs = np.empty(some.shape, np.complex64)
+        for distance in range(len(half)):
+            np.multiply(twice[:nfft], twice[distance : distance + nfft], out=pairs)
+            half[distance] += np.vecdot(twice[distance : distance + 2 * nfft : 2], pairs)
+    return half
+
+
+def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bispectra:
+    xp, (count, frames, nfft) = backend.xp, spectra.shape
+    if backend.has_kernels:
+        diagonal, axial = xp.empty((count, nfft), np.float32), xp.empty((count, nfft), np.float32)
+        matrix = xp.empty((count, nfft, nfft), np.complex64) if keep_matrix else None
+        kernel = _kernel("triple_products", nfft)
+        backend.launch(kernel, count, 32 * _warps(nfft), spectra, frames, diagonal, axial, matrix)
+        return Bispectra(diagonal, axial, matrix)
+
+    half = _half_matrices(spectra).reshape((nfft // 2 + 1) * nfft, count)
+    sizes, places = np.abs(half), _places_in_half(nfft)
+    axial = np.ones(nfft, np.float32) @ sizes.take(places, axis=0)
+    matrix = (np.ascontiguousarray(half.T) * np.float32(1 / frames)).take(places, axis=1) if keep_matrix else None
+    return Bispectra(*(np.ascontiguousarray(part.T) / frames for part in (sizes[:nfft], axial)), matrix)
+
+
+def _smoothed(matrix: Array, reach: int, backend: Backend) -> Array:
+    nfft = matrix.shape[1]
+    if not backend.has_kernels:
+        from scipy.ndimage import uniform_filter
+
+        return uniform_filter(matrix, 2 * reach + 1, mode="wrap", axes=(1, 2))
+    for stride in (1, nfft):
+        rough, matrix = matrix, backend.xp.empty_like(matrix)
+        arguments = (rough, stride, reach, np.int64(matrix.size), matrix)
+        backend.launch(_kernel("box_mean", nfft), -(-matrix.size // _THREADS), _THREADS, *arguments)
+    return matrix
+
+
+def bispectra(
+    rows: Array, order: float, nfft: int, estimator: str, smoothing: int, backend: Backend, *, keep_matrix: bool = False
+) -> Bispectra:
+    """The bispectra of unit-power rows."""
+    spectra = _spectra(rows, order, nfft, estimator, backend)
+    rough = _triple_products(spectra, keep_matrix or smoothing > 0, backend)
+    if not smoothing:
+        return rough
+    matrix = _smoothed(rough.matrix, smoothing, backend)
+    sizes = backend.xp.abs(matrix)
+    return Bispectra(backend.asarray(sizes.diagonal(axis1=1, axis2=2)), sizes.sum(axis=2), matrix)
+
+
+def bispectrum_bytes(length: int, nfft: int) -> int:
+    """Working memory for one row."""
+    return 64 * length + 16 * nfft * nfft
+
+
+def check_bispectrum(order: float, nfft: int, estimator: str, smoothing: int) -> None:
+    if not isinstance(order, Real) or not 0 < order <= MAX_ORDER:
+        raise UsageError(f"order is {order!r}; give a number above 0 and up to {MAX_ORDER}. 1 turns FLOC off")
+    check_whole("nfft", nfft, 2, MAX_NFFT)
+    if nfft % 2:
+        raise UsageError(f"nfft is {nfft}; give an even number, since frames overlap by half")
+    check_choice("estimator", estimator, ESTIMATORS)
+    check_whole("smoothing", smoothing, 0, nfft)
+
+
+def bispectrum(
+    x: Any, order: float = 0.5, nfft: int = 128, estimator: str = "direct", smoothing: int = 0, *, device: str = "auto"
+) -> Array:
+    """The FLOC bispectrum of `x` [..., samples], as a complex [..., f1, f2] in FFT order.
+
+    Samples become |x|^order * sign(x), in frames of `nfft` that overlap by half. `direct` is the mean over frames of
+    X(f1) X(f2) conj X(f1 + f2); `power` is S(f1) S(f2) S(f1 + f2) of the mean power spectrum. `smoothing` K averages
+    a box of (2K + 1)^2 cells. A segment that is not finite gives a matrix of NaN.
+
+    >>> coupled = sum(np.exp(2j * np.pi * k / 128 * np.arange(1024)) for k in (10, 25, 35))
+    >>> round(float(abs(bispectrum(coupled, order=1, device="cpu")[10, 25])), 3)
+    1.0
+    """
+    check_bispectrum(order, nfft, estimator, smoothing)
+    length = as_rows(x)[0].shape[1]
+    if length < nfft:
+        raise UsageError(f"nfft is {nfft} but a segment has only {length} samples; give a smaller nfft")
+    backend = select_backend(device)
+    settings = (float(order), int(nfft), estimator, int(smoothing))
+    return transform_at_any_gain(
+        lambda unit: bispectra(unit, *settings, backend, keep_matrix=True).matrix,
+        order * (6 if estimator == "power" else 3),
+        x,
+        backend,
+        lambda length: bispectrum_bytes(length, nfft),
+    )

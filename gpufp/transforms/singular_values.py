@@ -1,0 +1,57 @@
+"""Singular values of denoised maps."""
+
+import numpy as np
+
+from gpufp.device import Array, Backend, Kernel
+from gpufp.transforms.denoise import Denoised
+
+MAX_SIDE_IN_REGISTERS = 128
+
+_BIDIAGONALISE = Kernel("singular_values", "bidiagonalise")
+_BISECT = Kernel("singular_values", "bisect")
+_THREADS = 128
+
+
+def _in_registers(denoised: Denoised, backend: Backend) -> Array:
+    xp, (count, times, bins) = backend.xp, denoised.maps.shape
+    if times >= bins:
+        strides, column_sums = (bins, 1), denoised.frequency_marginal
+    else:
+        strides, column_sums = (1, bins), denoised.time_marginal
+    shape = {"ROWS": max(times, bins), "COLUMNS": min(times, bins)}
+    bidiagonals, orders = xp.empty(column_sums.shape, np.complex64), xp.empty(count, np.int32)
+    values = xp.empty(column_sums.shape, np.float32)
+    inputs = (denoised.maps, *strides, denoised.cuts, column_sums)
+    backend.launch(_BIDIAGONALISE.specialised(**shape), count, _THREADS, *inputs, bidiagonals, orders)
+    backend.launch(_BISECT.specialised(**shape), count, _THREADS, bidiagonals, orders, values)
+    return values
+
+
+def _by_gram(denoised: Denoised, backend: Backend) -> Array:
+    """Square roots of the eigenvalues of A A', on LAPACK or cuSOLVER. Single precision would lose the small ones."""
+    xp, maps = backend.xp, denoised.maps
+    marginal = denoised.time_marginal
+    if maps.shape[1] >= maps.shape[2]:
+        maps, marginal = maps.transpose(0, 2, 1), denoised.frequency_marginal
+    # Denoising empties most lines, and those change no singular value. Maps with about as many left go together.
+    live_first = xp.argsort((marginal <= 0).astype(np.int8), axis=1, kind="stable")
+    side = maps.shape[1]
+    step = max(8, side // 16)
+    orders = np.minimum(-(-backend.to_host((marginal > 0).sum(axis=1)) // step) * step, side)
+    values = xp.zeros((len(maps), side), np.float32)
+    for order in set(orders.tolist()) - {0}:
+        members = backend.asarray(np.flatnonzero(orders == order))
+        lines = maps[members[:, None], live_first[members, :order]]
+        lines = (lines * (xp.abs(lines) > denoised.cuts[members, None, None])).astype(np.float64)
+        squares = xp.linalg.eigvalsh(lines @ lines.transpose(0, 2, 1))[:, ::-1]
+        values[members, :order] = xp.sqrt(squares * (squares > 1e-15 * squares[:, :1]))
+    return values
+
+
+def singular_values(denoised: Denoised, engine: str, backend: Backend) -> Array:
+    """[maps, the shorter side], largest first."""
+    if engine == "library":
+        return backend.asarray(backend.xp.linalg.svd(denoised.cleaned(), compute_uv=False))
+    if backend.has_kernels and max(denoised.maps.shape[1:]) <= MAX_SIDE_IN_REGISTERS:
+        return _in_registers(denoised, backend)
+    return _by_gram(denoised, backend)

@@ -1,0 +1,102 @@
+// Lloyd's k-means on the magnitudes of each map's cells. Cells at or under the cut, which is the upper edge of the
+// lowest cluster, are noise. The marginals sum the magnitudes of the rest.
+// maps: [maps][rows][columns]. cuts: [maps]. row_sums: [maps][rows]. column_sums: [maps][columns]. A block owns a map.
+#include "common.cuh"
+
+#ifndef CLUSTERS
+#define CLUSTERS 2
+#define THREADS 256
+#define HELD 64  // cells that a thread keeps in registers; 0 reads the map again on every pass, whatever its size
+#endif
+
+constexpr int MAX_ITERATIONS = 100;
+
+// One thread's share of a map's magnitudes.
+struct Cells {
+  const float* map;
+  int count;
+  float held[HELD + 1];
+
+  INLINE Cells(const float* map, int count) : map(map), count(count) {
+#pragma unroll
+    for (int i = 0; i < HELD; i++) held[i] = place(i) < count ? fabsf(map[place(i)]) : 0.f;
+  }
+  INLINE int place(int i) const { return i * THREADS + threadIdx.x; }
+
+  // Registers past the map's end hold zero, which is above no edge and so joins no sum.
+  template <class Visit> INLINE void each(Visit visit) const {
+    if (HELD) {
+#pragma unroll
+      for (int i = 0; i < HELD; i++) visit(held[i], place(i) < count);
+    } else {
+      for (int i = threadIdx.x; i < count; i += THREADS) visit(fabsf(map[i]), true);
+    }
+  }
+};
+
+// The sum and the number of the map's magnitudes in (lower, upper].
+INLINE float2 tally(const Cells& cells, float lower, float upper) {
+  float2 tally = {0, 0};
+  cells.each([&](float size, bool) {
+    if (size > lower && (CLUSTERS == 2 || size <= upper)) tally.x += size, tally.y += 1;
+  });
+  return block_reduce(tally, Sum());
+}
+
+INLINE float noise_cut(const Cells& cells) {
+  __shared__ float centres[2][CLUSTERS + 1];
+  float total = 0, least = LARGEST, most = 0;
+  cells.each([&](float size, bool inside) {
+    total += size, most = fmaxf(most, size);
+    if (inside) least = fminf(least, size);
+  });
+  total = block_reduce(total, Sum()), least = block_reduce(least, Min()), most = block_reduce(most, Max());
+  if (least == most) return most;
+
+  for (int c = threadIdx.x; c < CLUSTERS; c += THREADS) centres[0][c] = least + (most - least) * (c + 0.5f) / CLUSTERS;
+  __syncthreads();
+  // The two rows of `centres` take turns, so that one is written while the other is read.
+  int turn = 0;
+  bool moved = true;
+  for (int iteration = 0; moved && iteration < MAX_ITERATIONS; iteration++, turn ^= 1) {
+    const float* centre = centres[turn];
+    float2 rest = make_float2(total, cells.count);
+    moved = false;
+    for (int c = CLUSTERS - 1; c >= 0; c--) {
+      // The lowest cluster is what the others leave, which saves a pass.
+      const float upper = c + 1 < CLUSTERS ? (centre[c] + centre[c + 1]) / 2 : LARGEST;
+      const float2 members = c ? tally(cells, (centre[c - 1] + centre[c]) / 2, upper) : rest;
+      const float mean = members.y ? fmaxf(members.x, 0.f) / members.y : centre[c];
+      rest = rest - members, moved |= mean != centre[c];
+      if (threadIdx.x == 0) centres[turn ^ 1][c] = mean;
+    }
+    __syncthreads();
+  }
+  return (centres[turn][0] + centres[turn][1]) / 2;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) denoise(
+    const float* __restrict__ maps, int rows, int columns, float* cuts, float* row_sums, float* column_sums) {
+  const float* map = maps + (size_t)blockIdx.x * rows * columns;
+  const float cut = CLUSTERS > 1 ? noise_cut(Cells(map, rows * columns)) : 0.f;
+  if (threadIdx.x == 0) cuts[blockIdx.x] = cut;
+
+  // This block has just read the map, so these two passes find it in the cache.
+  const auto kept = [=](int row, int column) {
+    const float size = fabsf(map[row * columns + column]);
+    return size > cut ? size : 0.f;
+  };
+  for (int row = threadIdx.x / 32; row < rows; row += THREADS / 32) {
+    float sum = 0;
+#pragma unroll 4
+    for (int column = threadIdx.x % 32; column < columns; column += 32) sum += kept(row, column);
+    sum = warp_reduce(sum, Sum());
+    if (threadIdx.x % 32 == 0) row_sums[(size_t)blockIdx.x * rows + row] = sum;
+  }
+  for (int column = threadIdx.x; column < columns; column += THREADS) {
+    float sum = 0;
+#pragma unroll 16
+    for (int row = 0; row < rows; row++) sum += kept(row, column);
+    column_sums[(size_t)blockIdx.x * columns + column] = sum;
+  }
+}
