@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -40,6 +40,17 @@ def _serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
+def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """The results of lazily started futures, in order, with at most `ahead` of them under way."""
+    pending: deque[Any] = deque()
+    for future in futures:
+        pending.append(future)
+        while pending and (len(pending) >= ahead or pending[0].done()):
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Results in order, with only a few held at a time. Work that is already on such a thread stays on it."""
     with _serial_blas():
@@ -47,14 +58,8 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
             yield from map(work, items)
             return
         pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "pooled", True))
-        pending: deque[Future[Result]] = deque()
         try:
-            for item in items:
-                pending.append(pool.submit(work, item))
-                if len(pending) >= 2 * threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from in_order((pool.submit(work, item) for item in items), 2 * threads)
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -95,6 +100,8 @@ def map_batches(
     count = len(rows)
     size = 1 if count <= 1 else max(1, min(count, backend.batch_bytes() // max(row_bytes, 1)))
     if backend.has_kernels:
+        # A power of two keeps batch shapes, and so cuFFT's plans, the same from call to call.
+        size = size if size == count else 1 << size.bit_length() - 1
         batches = _shrinking_batches(work, rows, size, backend)
     else:
         starts = range(0, max(count, 1), size)

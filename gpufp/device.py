@@ -184,8 +184,7 @@ class Cuda(Backend):
 
     def batch_bytes(self) -> int:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-        # A power of two keeps batch shapes, and so cuFFT's plans, the same from call to call.
-        return min(8 << 30, 1 << max(free // 4, 1).bit_length() - 1)
+        return min(6 << 30, free // 4)
 
     def release_memory(self) -> None:
         self.xp.fft.config.get_plan_cache().clear()

@@ -15,7 +15,17 @@ ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_120")
 STATIC_SHARED_BYTES = 48 * 1024
 FILES = sorted(file.name[:-3] for file in resources.files("gpufp.kernels").iterdir() if file.name.endswith(".cu"))
 # Each file compiles as it stands, with its default defines. These are the other extremes that the host asks for.
-VARIANTS = []
+VARIANTS = [
+    ("spwvd", {"LAGS": 1025, "RUNS": 1, "STAGED": 4096}),
+    ("spwvd", {"LAGS": 80, "RUNS": 16, "STAGED": 4096}),
+    ("spwvd", {"LAGS": 2, "RUNS": 16, "STAGED": 0}),
+    ("denoise", {"CLUSTERS": 4096, "THREADS": 1024, "HELD": 0}),
+    ("denoise", {"CLUSTERS": 1, "THREADS": 32, "HELD": 64}),
+    ("singular_values", {"ROWS": 7, "COLUMNS": 1}),
+    ("bispectrum", {"NFFT": 2048, "WARPS": 4}),
+    ("bispectrum", {"NFFT": 4096, "WARPS": 2}),
+    ("bispectrum", {"NFFT": 2, "WARPS": 4}),
+]
 
 
 @cache

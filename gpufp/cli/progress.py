@@ -24,7 +24,7 @@ def rate_text(rate: float, unit: str) -> str:
 
 @contextmanager
 def progress_bar(title: str, total: float | None = None, unit: str = "S") -> Iterator[Callable[..., None]]:
-    """A bar with rate and time left. Gives `update(done, total=None)`. With no total it shows only that work goes on."""
+    """A bar with rate and time left. Gives `update(done, total=None)`. With no total it only pulses."""
     if not sys.stderr.isatty():
         yield lambda done, total=None: None
         return

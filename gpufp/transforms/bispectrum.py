@@ -98,7 +98,7 @@ def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bis
     sizes, places = np.abs(half), _places_in_half(nfft)
     axial = np.ones(nfft, np.float32) @ sizes.take(places, axis=0)
     matrix = (np.ascontiguousarray(half.T) * np.float32(1 / frames)).take(places, axis=1) if keep_matrix else None
-    return Bispectra(*(np.ascontiguousarray(part.T) / frames for part in (sizes[:nfft], axial)), matrix)
+    return Bispectra(np.ascontiguousarray(sizes[:nfft].T) / frames, np.ascontiguousarray(axial.T) / frames, matrix)
 
 
 def _smoothed(matrix: Array, reach: int, backend: Backend) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufp.batching import map_batches
-from gpufp.device import Array, Backend, Kernel, cuda_backend, like_input, on_gpu
+from gpufp.device import Array, Backend, Kernel, like_input, on_gpu, select_backend
 from gpufp.errors import UsageError
 
 MIN_SAMPLES = 16
@@ -42,7 +42,7 @@ class Normalised(NamedTuple):
 def as_numbers(x: Any, name: str = "x") -> Array:
     """A NumPy or CuPy array of numbers, without a copy where it is one already."""
     if on_gpu(x):
-        return cuda_backend().asarray(x).reshape(tuple(x.shape))
+        return select_backend("cuda").asarray(x).reshape(tuple(x.shape))
     if hasattr(x, "sample_rate") and hasattr(x, "__getitem__"):
         raise UsageError(f"{name} is a whole capture; pass some of its samples, such as capture[:1024]")
     try:

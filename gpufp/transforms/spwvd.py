@@ -151,9 +151,9 @@ def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
             size = window.shape[1]
             np.multiply(their_later[samples], their_earlier[samples], out=buffer[:size])
             their_sums[instants] += window @ as_floats[:size]
-    sums = sums.reshape(times, lags, count * 2)
-    sums *= windows.weights[:, :, None]
-    return sums.view(np.complex64).transpose(2, 0, 1)
+    by_lag = sums.reshape(times, lags, count * 2)
+    by_lag *= windows.weights[:, :, None]
+    return by_lag.view(np.complex64).transpose(2, 0, 1)
 
 
 def distribution(z: Array, windows: Windows, backend: Backend) -> Array:
