@@ -1,6 +1,6 @@
 // A file's own bytes to float32, and a count of the samples at an integer type's limits.
 //
-// raw      [rows, samples, PARTS] values of WIDTH bytes, aligned to WIDTH
+// raw      [rows, samples, PARTS] values, each aligned to its size of VALUE_BYTES
 // decoded  [rows, samples, PARTS]
 // clipped  [rows, tiles]
 //
@@ -8,9 +8,9 @@
 // A thread owns every blockDim.x-th sample of the tile.
 #include "common.cuh"
 
-#ifndef WIDTH
-#define WIDTH 2       // bytes in a value
-#define PARTS 2       // 2 for I and Q, 1 for real samples
+#ifndef VALUE_BYTES
+#define VALUE_BYTES 2
+#define PARTS 2  // 2 for I and Q, 1 for real samples
 #define FLOATING 0
 #define OFFSET_BINARY 0
 #define BYTES_REVERSED 0
@@ -22,26 +22,27 @@ template <> struct Word<1> { using type = unsigned char; };
 template <> struct Word<2> { using type = unsigned short; };
 template <> struct Word<4> { using type = unsigned; };
 template <> struct Word<8> { using type = unsigned long long; };
-using Bits = Word<WIDTH>::type;
+using Bits = Word<VALUE_BYTES>::type;
 
 INLINE Bits in_native_order(Bits stored) {
   if (!BYTES_REVERSED) return stored;
   Bits native = 0;
 #pragma unroll
-  for (int byte = 0; byte < WIDTH; byte++) native |= Bits((stored >> 8 * byte) & 0xff) << 8 * (WIDTH - 1 - byte);
+  for (int byte = 0; byte < VALUE_BYTES; byte++)
+    native |= Bits((stored >> 8 * byte) & 0xff) << 8 * (VALUE_BYTES - 1 - byte);
   return native;
 }
 
 // `highest` is the greatest integer that the type can hold, moved to the top of 32 signed bits.
 INLINE float to_float(Bits bits, int highest, bool& at_limit) {
-#if FLOATING && WIDTH == 8
+#if FLOATING && VALUE_BYTES == 8
   union { Bits bits; double value; } wide = {bits};
   return (float)wide.value;
 #elif FLOATING
   return __uint_as_float(bits);
 #else
   constexpr unsigned SIGN = 0x80000000u;
-  const int value = (int)(((unsigned)bits << (32 - 8 * WIDTH)) ^ (OFFSET_BINARY ? SIGN : 0u));
+  const int value = (int)(((unsigned)bits << (32 - 8 * VALUE_BYTES)) ^ (OFFSET_BINARY ? SIGN : 0u));
   at_limit |= value == (int)SIGN || value >= highest;
   return value * (1.0f / SIGN);
 #endif

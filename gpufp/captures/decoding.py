@@ -40,7 +40,7 @@ def _launch(raw: Array, sample_type: SampleType, samples: Array, backend: Backen
     rows, length = samples.shape
     stored = sample_type.stored
     kernel = _DECODE.specialised(
-        WIDTH=stored.itemsize,
+        VALUE_BYTES=stored.itemsize,
         PARTS=sample_type.parts,
         FLOATING=stored.kind == "f",
         OFFSET_BINARY=stored.kind == "u",
