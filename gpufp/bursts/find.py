@@ -1,0 +1,123 @@
+"""`find_bursts`: the detector for scripts, in seconds and hertz."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpufp.bursts.detect import detect
+from gpufp.bursts.types import Bursts, DetectionSettings, Reader
+from gpufp.device import Array, Backend, on_gpu, select_backend
+from gpufp.errors import UsageError
+
+
+class Burst(NamedTuple):
+    """One burst. Without a sample rate, times are in samples and frequencies in cycles a sample."""
+
+    start: int
+    length: int
+    time: float
+    duration: float
+    frequency: float
+    bandwidth: float
+    snr_db: float
+
+
+@dataclass(frozen=True, eq=False)
+class BurstTable:
+    """A sequence of `Burst` that also has each field as a column. `pandas.DataFrame(table.columns)` converts it."""
+
+    start: np.ndarray
+    length: np.ndarray
+    time: np.ndarray
+    duration: np.ndarray
+    frequency: np.ndarray
+    bandwidth: np.ndarray
+    snr_db: np.ndarray
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in Burst._fields}
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __iter__(self) -> Iterator[Burst]:
+        return map(Burst, *(column.tolist() for column in self.columns.values()))
+
+    def __getitem__(self, key: Any) -> Any:
+        """A burst by number, a column by name, or the table of a slice or a mask."""
+        if isinstance(key, str):
+            return self.columns[key]
+        if isinstance(key, Integral):
+            return Burst(*(column[int(key)].item() for column in self.columns.values()))
+        return BurstTable(*(column[key] for column in self.columns.values()))
+
+    def __repr__(self) -> str:
+        lines = [f"{len(self):,} burst{'s' * (len(self) != 1)}", "".join(f"{name:>15}" for name in Burst._fields)]
+        for burst in self[:20]:
+            measures = "".join(f"{value:15.7g}" for value in burst[2:-1])
+            lines.append(f"{burst.start:15}{burst.length:15}{measures}{burst.snr_db:15.1f}")
+        return "\n".join(lines + ["..."] * (len(self) > 20))
+
+
+def find_bursts(
+    x: Any,
+    *,
+    sample_rate: float | None = None,
+    center_frequency: float | None = None,
+    device: str = "auto",
+    bins: int = DetectionSettings.bins,
+    gap: int = DetectionSettings.gap,
+    longest: int = DetectionSettings.longest,
+    min_snr_db: float = DetectionSettings.min_snr_db,
+) -> BurstTable:
+    """The bursts in a vector of samples or a capture, in order of their starts. The table is always on the host.
+
+    A capture supplies its own rate and centre. Frequencies are from the centre when that is unknown. The other options
+    are those of `DetectionSettings`.
+
+    >>> x = np.random.default_rng(0).normal(0, 0.01, 200_000).view(complex)
+    >>> x[30_000:35_000] += np.exp(2j * np.pi * 0.1 * np.arange(5000))
+    >>> [(burst.start, burst.length, round(burst.frequency, -3)) for burst in find_bursts(x, sample_rate=1e6)]
+    [(30000, 5000, 100000.0)]
+    """
+    settings, backend = DetectionSettings(bins, gap, longest, min_snr_db), select_backend(device)
+    rate = getattr(x, "sample_rate", None) if sample_rate is None else sample_rate
+    if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) < np.inf):
+        raise UsageError(f"sample_rate is {rate!r}; give a positive number of samples a second")
+    if center_frequency is not None and rate is None:
+        raise UsageError("center_frequency is in hertz, so it needs sample_rate too")
+    if center_frequency is not None and not (isinstance(center_frequency, Real) and np.isfinite(center_frequency)):
+        raise UsageError(f"center_frequency is {center_frequency!r}; give a number of hertz")
+    if not hasattr(x, "__getitem__") or isinstance(x, str | bytes) or getattr(x, "ndim", 1) != 1:
+        raise UsageError("find_bursts takes one vector of samples, or a capture from gpufp.open_capture(path)")
+
+    parts, centres = [Bursts.none()], [np.empty(0)]
+    for start, stop, centre in _unbroken_pieces(x):
+        found = detect(_reader(x, start, backend), stop - start, 0, stop - start, backend, settings)
+        parts.append(replace(found, start=found.start + start))
+        centre = centre if center_frequency is None else center_frequency
+        centres.append(np.full(len(found), centre if centre and rate else 0.0))
+    bursts, rate = Bursts.join(parts), float(rate or 1)
+    times = bursts.start, bursts.length, bursts.start / rate, bursts.length / rate
+    return BurstTable(*times, bursts.frequency * rate + np.concatenate(centres), bursts.bandwidth * rate, bursts.snr_db)
+
+
+def _unbroken_pieces(x: Any) -> list[tuple[int, int, float | None]]:
+    if hasattr(x, "pieces"):
+        return [(piece.start, piece.stop, piece.center_frequency) for piece in x.pieces]
+    return [(0, len(x), getattr(x, "center_frequency", None))]
+
+
+def _reader(x: Any, origin: int, backend: Backend) -> Reader:
+    def read(start: int, stop: int) -> Array:
+        samples = x[origin + start : origin + stop]
+        samples = backend.asarray(samples) if on_gpu(samples) else np.asarray(samples)
+        if samples.dtype.kind not in "iufc" or samples.ndim != 1:
+            raise UsageError(f"find_bursts takes a vector of numbers, not {samples.ndim} axes of {samples.dtype}")
+        return backend.asarray(samples, np.complex64 if samples.dtype.kind == "c" else np.float32)
+
+    return read
