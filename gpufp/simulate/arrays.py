@@ -8,14 +8,13 @@ import numpy as np
 
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.simulate.channels import Channel, Link
-from gpufp.simulate.checks import check_between, generator
+from gpufp.simulate.checks import Stream, check_between, generator
 from gpufp.simulate.emitters import Emitter, as_emitters, phasor, transmit
 from gpufp.simulate.waveforms import WAVEFORMS
 
 MOST_SAMPLES = 1 << 22
 MOST_BYTES = 64 << 30
 _BLOCK_SAMPLES = 1 << 16
-_LINK_STREAM, _SIGNAL_STREAM, _NOISE_STREAM, _REFERENCE_STREAM = 1, 2, 3, 4
 _TRANSIENT_SYMBOLS = 16
 _TRANSIENT_LEAD, _TRANSIENT_JITTER = 0.1, 0.05
 _SYMBOLS_BETWEEN_BURSTS = 2250
@@ -102,8 +101,8 @@ def labelled_bursts(
 
     for group, recording in enumerate(x.reshape(-1, bursts, samples)):
         place = divmod(group, recordings)
-        link = Link(channel, samples_per_symbol, generator(seed, _LINK_STREAM, *place))
-        rng, noise_rng = generator(seed, _SIGNAL_STREAM, *place), generator(seed, _NOISE_STREAM, *place)
+        link = Link(channel, samples_per_symbol, generator(seed, Stream.LINK, *place))
+        rng, noise_rng = generator(seed, Stream.SIGNAL, *place), generator(seed, Stream.NOISE, *place)
         for first, block in blocks(recording):
             turn_on = lead + jitter * rng.random((len(block), 1))
             sent = radiate(emitters[place[0]], waveform, (np.arange(samples) - turn_on) / samples_per_symbol, rng)
@@ -123,7 +122,7 @@ def reference_segments(count: int, seed: int = 0, samples: int = 1024) -> np.nda
     (5, 1024)
     """
     check_whole("count", count, 0, 1 << 30)
-    x, rng = empty_rows(count, samples, real=False), generator(seed, _REFERENCE_STREAM)
+    x, rng = empty_rows(count, samples, real=False), generator(seed, Stream.REFERENCE)
     n = np.arange(samples)
     for _, block in blocks(x):
         each = (len(block), 1)

@@ -7,10 +7,9 @@ from numbers import Integral
 import numpy as np
 
 from gpufp.errors import UsageError, check_whole
-from gpufp.simulate.checks import check_between, generator
+from gpufp.simulate.checks import Stream, check_between, generator
 
 MOST_EMITTERS = 10_000
-_EMITTER_STREAM = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +91,7 @@ def make_emitters(count: int, *, spread: float = 1.0, seed: int = 0) -> list[Emi
     """
     check_whole("the number of emitters", count, 1, MOST_EMITTERS)
     check_between("spread", spread, 0, 5)
-    return [_scattered(f"emitter-{n + 1:02}", spread, generator(seed, _EMITTER_STREAM, n)) for n in range(count)]
+    return [_scattered(f"emitter-{n + 1:02}", spread, generator(seed, Stream.EMITTER, n)) for n in range(count)]
 
 
 def _scattered(name: str, spread: float, rng: np.random.Generator) -> Emitter:

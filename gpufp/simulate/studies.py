@@ -7,17 +7,15 @@ import numpy as np
 from gpufp.errors import check_whole
 from gpufp.simulate.arrays import LabelledBursts, blocks, empty_rows, labelled_bursts
 from gpufp.simulate.channels import Channel
-from gpufp.simulate.checks import generator
+from gpufp.simulate.checks import Stream, generator
 from gpufp.simulate.emitters import make_emitters, phasor
 from gpufp.simulate.waveforms import qpsk
 
 QPSK_PERIODS = (16, 32)
 STUDY_CARRIER = 1 / 8
 TRANSIENT_SAMPLES = 159_901
-TRANSIENT_SPREAD = 0.1
+TRANSIENT_SPREAD = 0.5
 """Set once, so that standard PCA with two components is near the published 94 % at 20 dB."""
-
-_SIGNAL_STREAM, _NOISE_STREAM = 5, 6
 
 
 def study_qpsk(
@@ -36,7 +34,7 @@ def study_qpsk(
     x = empty_rows(len(QPSK_PERIODS) * count, samples, real=True)
     n = np.arange(samples)
     for period, device in zip(QPSK_PERIODS, x.reshape(-1, count, samples), strict=True):
-        rng, noise_rng = generator(seed, _SIGNAL_STREAM, period), generator(seed, _NOISE_STREAM, period)
+        rng, noise_rng = (generator(seed, stream, period) for stream in (Stream.STUDY_SIGNAL, Stream.STUDY_NOISE))
         for _, block in blocks(device):
             timing, phase = rng.random((2, len(block), 1))
             sent = qpsk(n / period + timing, rng) * phasor(STUDY_CARRIER * n + phase)

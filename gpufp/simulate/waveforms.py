@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 IRIDIUM_SYMBOL_RATE = 25_000.0
+IRIDIUM_CENTER = 1622e6
 IRIDIUM_TONE_SYMBOLS = 16
 IRIDIUM_FRAME_SYMBOLS = (131, 191)
 IRIDIUM_WORD = (0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1)
@@ -14,6 +15,7 @@ CHANNEL_SPACING = 5 / 3
 """In symbol rates: Iridium's 41.667 kHz."""
 
 _ROLL_OFF = 0.4
+IRIDIUM_BANDWIDTH = 1 + _ROLL_OFF
 _HALF_SPAN = 6
 _PHASES = 32
 _QPSK = np.exp(2j * np.pi * (np.arange(4) / 4 + 1 / 8)).astype(np.complex64)
