@@ -1,6 +1,7 @@
 """Feature families over bursts of any lengths, as a scikit-learn transformer."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from typing import Any, Self
 
@@ -9,7 +10,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpufp.device import Array, like_input, on_gpu, select_backend
-from gpufp.features.pipeline import DEFAULT_FEATURES, by_length, compute_features, make_families, usable_unit_rows
+from gpufp.errors import GpufpWarning
+from gpufp.features.feature_set import FeatureSet
+from gpufp.features.pipeline import DEFAULT_FEATURES, by_length, count_rows
+from gpufp.models.labels import number_labels
 from gpufp.transforms.segments import STATUS_NAMES
 from gpufp.transforms.steady_state import Settings
 
@@ -17,8 +21,8 @@ from gpufp.transforms.steady_state import Settings
 class FeatureExtractor(TransformerMixin, BaseEstimator):
     """Turns bursts into rows of features. A burst that is silent, not finite or under 16 samples gives NaN.
 
-    `x` is [bursts, samples], real or complex, or a list of bursts of unequal lengths. The other options are those of
-    `spwvd`, `denoise` and `bispectrum`.
+    `x` is [bursts, samples], real or complex, or a list of bursts of unequal lengths. `ignore` and `equalise` are as
+    for `Fingerprinter`. The other options are those of `spwvd`, `denoise` and `bispectrum`.
 
     >>> noise = np.random.default_rng(0).standard_normal((5, 1024))
     >>> FeatureExtractor(features="entropies", device="cpu").fit_transform(noise).shape
@@ -29,6 +33,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         self,
         features: str | Sequence[str] = DEFAULT_FEATURES,
         *,
+        ignore: str | Collection[str] = (),
+        equalise: bool = False,
         times: int = 128,
         bins: int = 128,
         clusters: int = 2,
@@ -40,6 +46,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         device: str = "auto",
     ) -> None:
         self.features = features
+        self.ignore = ignore
+        self.equalise = equalise
         self.times = times
         self.bins = bins
         self.clusters = clusters
@@ -52,15 +60,17 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
     def fit(self, x: Any, y: Any = None) -> Self:
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        backend, groups = select_backend(self.device), by_length(x)
-        families = make_families(self.features, settings)
-        if learners := [family for family in families if family.learns]:
-            classes = None if y is None else np.unique(np.asarray(y), return_inverse=True)[1]
-            usable = usable_unit_rows(groups, backend)
-            labels = None if classes is None else [classes[places] for places, _ in usable]
-            for family in learners:
-                family.fit([rows for _, rows in usable], labels, backend)
-        self.families_ = families
+        feature_set = FeatureSet.make(self.features, settings, ignore=self.ignore, equalise=self.equalise)
+        groups = by_length(x)
+        learns = self.equalise or any(family.learns for family in feature_set.families)
+        emitters = number_labels(y, count_rows(groups), "labels")[1] if learns and y is not None else None
+        feature_set.fit(groups, emitters, select_backend(self.device))
+        for family in feature_set.families:
+            if family.stepped_aside:
+                warnings.warn(
+                    f"the {family.name} family steps aside: {family.stepped_aside}", GpufpWarning, stacklevel=2
+                )
+        self.feature_set_, self.families_ = feature_set, feature_set.families
         return self
 
     def transform(self, x: Any) -> Array:
@@ -70,9 +80,9 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         """The features, and each burst's status: "ok", "silent", "non-finite" or "short"."""
         check_is_fitted(self)
         backend = select_backend(self.device)
-        values, status = compute_features(self.families_, by_length(x), backend, host=not on_gpu(x))
+        values, status = self.feature_set_.compute(by_length(x), backend, host=not on_gpu(x))
         return like_input(values, x), STATUS_NAMES[backend.to_host(status)]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
-        return np.array([name for family in self.families_ for name in family.names()], object)
+        return np.array(self.feature_set_.names(), object)

@@ -25,6 +25,8 @@ class Family:
     name: ClassVar[str]
     learns: ClassVar[bool] = False
     """Whether `fit` must see training bursts before `compute`."""
+    gate: ClassVar[str | None] = None
+    """A column that is no fingerprint, but passes 1 for a burst on which the others mean nothing."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -37,6 +39,10 @@ class Family:
     def names(self) -> list[str]:
         raise NotImplementedError
 
+    def blocks(self) -> dict[str, list[str]]:
+        """Names that a classifier takes or leaves together. Only `carrier_*` ones may measure the carrier."""
+        return {"all": self.names()}
+
     def compute(self, batch: Batch) -> Array:
         """float32 [rows, names] on the device. A row's values must not depend on the other rows. Thread-safe."""
         raise NotImplementedError
@@ -45,9 +51,24 @@ class Family:
         """Working memory for one row."""
         return self.settings.row_bytes(length)
 
+    def describe(self) -> dict[str, Any]:
+        """What a user may want to know of what `fit` learned, as JSON values."""
+        return {}
+
     def state(self) -> dict[str, Any]:
         """What `fit` learned, as JSON values and host arrays."""
         return {}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
+
+
+def training_sample(
+    groups: list[np.ndarray], labels: list[np.ndarray] | None, most: int, longest: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Up to `most` of what `fit` was given, shuffled and cut to a length that nine in ten of them reach."""
+    lengths = np.repeat([rows.shape[1] for rows in groups], [len(rows) for rows in groups])
+    length = min(int(np.quantile(lengths, 0.1, method="higher")), longest)
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= length))[:most]
+    bursts = [row for rows in groups for row in rows]
+    return np.array([bursts[i][:length] for i in chosen]), None if labels is None else np.concatenate(labels)[chosen]

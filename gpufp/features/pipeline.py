@@ -1,7 +1,7 @@
 """Runs feature families over bursts. It needs no scikit-learn, so that a bulk job starts quickly."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -20,7 +20,14 @@ FAMILIES = {
     "entropies": "spectral.Entropies",
     "profiles": "spectral.Profiles",
     "published": "spectral.Published",
+    "reference": "reference.Reference",
+    "moments": "moments.Moments",
+    "components": "components.Components",
+    "transient": "transient.Transient",
 }
+
+Prepare = Callable[[Array, Backend], Array]
+"""Takes unit-power rows on the device to those that the families see."""
 
 
 class Rows(NamedTuple):
@@ -58,6 +65,18 @@ def by_length(x: Any) -> list[Rows]:
     return [Rows(np.arange(len(rows)), rows)]
 
 
+def count_rows(groups: list[Rows]) -> int:
+    return sum(len(places) for places, _ in groups)
+
+
+def pick_rows(groups: list[Rows], chosen: np.ndarray) -> list[Rows]:
+    """The bursts at the ascending places `chosen`, numbered afresh."""
+    if len(chosen) == count_rows(groups):
+        return groups
+    picks = [(rows, np.flatnonzero(np.isin(rows.places, chosen))) for rows in groups]
+    return [Rows(np.searchsorted(chosen, rows.places[some]), rows.samples[some]) for rows, some in picks if len(some)]
+
+
 def usable_unit_rows(groups: list[Rows], backend: Backend) -> list[Rows]:
     """The usable bursts at unit power, on the host."""
     usable = []
@@ -71,7 +90,9 @@ def usable_unit_rows(groups: list[Rows], backend: Backend) -> list[Rows]:
     return [rows for rows in usable if len(rows.places)]
 
 
-def features_of_rows(families: Sequence[Family], rows: Array, backend: Backend, *, host: bool) -> tuple[Array, Array]:
+def features_of_rows(
+    families: Sequence[Family], rows: Array, backend: Backend, *, host: bool, prepare: Prepare | None = None
+) -> tuple[Array, Array]:
     """float32 [rows, features], and each row's `Status`, for rows of one length."""
     count, length = rows.shape
     families = [family for family in families if family.names()]
@@ -83,20 +104,22 @@ def features_of_rows(families: Sequence[Family], rows: Array, backend: Backend, 
         unit, _, status = normalise(samples, backend)
         if not families:
             return backend.xp.empty((len(unit), 0), np.float32), status
+        unit = prepare(unit, backend) if prepare else unit
         batch = Batch(unit, backend, Analysis(unit, families[0].settings, backend))
         values = backend.xp.concatenate([family.compute(batch) for family in families], 1)
         return blank_unusable(values, status, backend), status
 
     row_bytes = max((family.row_bytes(length) for family in families), default=32 * length)
+    row_bytes = max(row_bytes, 128 * length) if prepare else row_bytes
     values, status = map_batches(work, rows, backend, row_bytes=row_bytes, host=host)
     return values, status
 
 
 def compute_features(
-    families: Sequence[Family], groups: list[Rows], backend: Backend, *, host: bool
+    families: Sequence[Family], groups: list[Rows], backend: Backend, *, host: bool, prepare: Prepare | None = None
 ) -> tuple[Array, Array]:
     """As `features_of_rows`, for bursts of any lengths, in their first order."""
-    parts = [features_of_rows(families, samples, backend, host=host) for _, samples in groups]
+    parts = [features_of_rows(families, samples, backend, host=host, prepare=prepare) for _, samples in groups]
     if len(parts) == 1:
         return parts[0]
     xp = np if host else backend.xp

@@ -1,0 +1,74 @@
+"""Small steps on batches of complex rows, which several families share. Frequencies are in cycles a sample."""
+
+from functools import cache
+
+import numpy as np
+
+from gpufp.device import Array, Backend
+
+_STRIDE = 32
+_IMPULSE = 4.0
+"""Times the mean magnitude. Gaussian noise passes it four times in a million samples."""
+TINY = 1e-20
+
+
+@cache
+def fast_length(least: int) -> int:
+    """The next length of the form 2^k or 3 * 2^k. Few shapes mean few cuFFT plans."""
+    power = 1 << max(least - 1, 1).bit_length()
+    return power * 3 // 4 if power * 3 // 4 >= least else power
+
+
+def power(rows: Array) -> Array:
+    return rows.real**2 + rows.imag**2
+
+
+def tones(frequencies: Array, first: float, length: int, backend: Backend) -> Array:
+    """[row, sample] of exp(2 pi j f t) for t from `first`. Two short tables in double precision make each long row."""
+    xp = backend.xp
+    turns = 2j * np.pi * frequencies.astype(np.float64)[:, None]
+    coarse = xp.exp(turns * (first + xp.arange(0, length, _STRIDE))).astype(np.complex64)
+    fine = xp.exp(turns * xp.arange(_STRIDE)).astype(np.complex64)
+    return (coarse[:, :, None] * fine[:, None, :]).reshape(len(turns), -1)[:, :length]
+
+
+def analytic(rows: Array, backend: Backend) -> Array:
+    """Complex rows as they are; real ones without their negative frequencies, at the same power."""
+    if rows.dtype.kind == "c":
+        return rows
+    size = fast_length(rows.shape[1])
+    return backend.fft.ifft(backend.fft.rfft(rows, size) * np.float32(2**0.5), size)[:, : rows.shape[1]]
+
+
+def clip_magnitude(rows: Array, limits: Array, backend: Backend) -> Array:
+    return rows * backend.xp.minimum(limits / (backend.xp.abs(rows) + TINY), 1)
+
+
+def without_impulses(rows: Array, backend: Backend) -> Array:
+    """Complex rows of unit power, in which no sample stands far above the rest."""
+    xp = backend.xp
+    size = xp.abs(rows)
+    # A single huge impulse inflates the mean, so the limit is taken again from the limited row.
+    limit = _IMPULSE * xp.minimum(size, _IMPULSE * size.mean(axis=1, keepdims=True)).mean(axis=1, keepdims=True)
+    level = xp.sqrt((xp.minimum(size, limit) ** 2).mean(axis=1, keepdims=True)) + TINY
+    return analytic(rows * (xp.minimum(limit / (size + TINY), 1) / level), backend)
+
+
+def autocorrelation(rows: Array, lags: int, backend: Backend) -> Array:
+    """[row, lag] means of x(t + lag) conj x(t), for lags from 0."""
+    spectrum = power(backend.fft.fft(rows, fast_length(rows.shape[1] + lags)))
+    return backend.fft.ifft(spectrum)[:, :lags] / rows.shape[1]
+
+
+def peak_frequency(spectrum: Array, backend: Backend) -> tuple[Array, Array]:
+    """The place, between bins, and the height of the highest peak of each row of powers in FFT order."""
+    xp, size = backend.xp, spectrum.shape[1]
+    top = spectrum.argmax(axis=1)
+    around = xp.sqrt(xp.take_along_axis(spectrum, (top[:, None] + xp.arange(-1, 2)) % size, axis=1))
+    before, at, after = around[:, 0], around[:, 1], around[:, 2]
+    between = xp.clip(0.5 * (after - before) / xp.maximum(2 * at - before - after, TINY), -0.5, 0.5)
+    return wrapped((top + between) / size), at**2
+
+
+def wrapped(frequencies: Array) -> Array:
+    return (frequencies + 0.5) % 1 - 0.5

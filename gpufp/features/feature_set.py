@@ -1,0 +1,123 @@
+"""Some families together with what is done to each burst before they see it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpufp.batching import map_batches
+from gpufp.device import Array, Backend
+from gpufp.errors import UsageError, check_choice
+from gpufp.features.carrier import without_carrier
+from gpufp.features.family import Family
+from gpufp.features.pipeline import Rows, compute_features, make_families, usable_unit_rows
+from gpufp.features.reference import Reference
+from gpufp.transforms.segments import normalise
+from gpufp.transforms.steady_state import Settings
+
+IGNORABLE = ("carrier",)
+_PREPARATION_BYTES = 128
+
+
+def parse_ignore(ignore: str | Collection[str] | None) -> list[str]:
+    """The names in `ignore`, given as a collection or with commas between them."""
+    if not isinstance(ignore, str | Collection | None):
+        raise UsageError(f'ignore is {ignore!r}; give names, such as ignore=("carrier",)')
+    names = ignore.lower().replace(",", " ").split() if isinstance(ignore, str) else list(ignore or ())
+    for name in names:
+        check_choice("a name in ignore", name, IGNORABLE)
+    return names
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    families: Sequence[Family]
+    settings: Settings
+    ignores_carrier: bool = False
+    equaliser: Reference | None = None
+
+    @classmethod
+    def make(
+        cls, features: str | Sequence[str], settings: Settings, *, ignore: Any = (), equalise: bool = False
+    ) -> "FeatureSet":
+        if not isinstance(equalise, bool | np.bool_):
+            raise UsageError(f"equalise is {equalise!r}; give True or False")
+        equaliser = Reference(settings) if equalise else None
+        return cls(make_families(features, settings), settings, "carrier" in parse_ignore(ignore), equaliser)
+
+    def fit(self, groups: list[Rows], emitters: np.ndarray | None, backend: Backend) -> None:
+        learners = [family for family in self.families if family.learns]
+        if not learners and not self.equaliser:
+            return
+        usable = usable_unit_rows(groups, backend)
+        if not usable:
+            raise UsageError("no burst can be learned from: each is silent, not finite or under 16 samples long")
+        rows = [samples for _, samples in usable]
+        labels = None if emitters is None else [emitters[places] for places, _ in usable]
+        if self.equaliser:
+            self.equaliser.fit(rows, labels, backend)
+            if self.equaliser.stepped_aside:
+                raise UsageError(f"the channel cannot be equalised: {self.equaliser.stepped_aside}. Turn equalise off")
+        if self._prepares and learners:
+            rows = [self._prepared_on_host(samples, backend) for samples in rows]
+        for family in learners:
+            family.fit(rows, labels, backend)
+
+    @property
+    def _prepares(self) -> bool:
+        return self.ignores_carrier or self.equaliser is not None
+
+    def _prepare(self, rows: Array, backend: Backend) -> Array:
+        rows = self.equaliser.equalised(rows, backend) if self.equaliser else rows
+        rows = without_carrier(rows, backend) if self.ignores_carrier else rows
+        return normalise(backend.asarray(rows, np.complex64), backend).unit
+
+    def _prepared_on_host(self, rows: np.ndarray, backend: Backend) -> np.ndarray:
+        row_bytes = _PREPARATION_BYTES * rows.shape[1]
+        return map_batches(lambda b: (self._prepare(b, backend),), rows, backend, row_bytes=row_bytes, host=True)[0]
+
+    def _is_kept(self, name: str) -> bool:
+        return not (self.ignores_carrier and name.startswith("carrier_"))
+
+    def names(self) -> list[str]:
+        return [name for family in self.families for name in family.names() if self._is_kept(name)]
+
+    def blocks(self) -> dict[str, list[str]]:
+        """The names in each block that a classifier may take, under "family/block"."""
+        blocks = {
+            f"{family.name}/{block}": list(filter(self._is_kept, names))
+            for family in self.families
+            if family.names()
+            for block, names in family.blocks().items()
+        }
+        return {block: names for block, names in blocks.items() if names}
+
+    def giving(self, names: Collection[str]) -> "FeatureSet":
+        """Without the families that give none of `names`."""
+        return replace(self, families=[family for family in self.families if set(names) & set(family.names())])
+
+    def compute(self, groups: list[Rows], backend: Backend, *, host: bool) -> tuple[Array, Array]:
+        """float32 [bursts, names], and each burst's `Status`."""
+        prepare = self._prepare if self._prepares else None
+        values, status = compute_features(self.families, groups, backend, host=host, prepare=prepare)
+        kept = [self._is_kept(name) for family in self.families for name in family.names()]
+        return values if all(kept) else values[:, np.flatnonzero(kept)], status
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "settings": asdict(self.settings),
+            "families": {family.name: family.state() for family in self.families},
+            "ignores_carrier": self.ignores_carrier,
+            "equaliser": self.equaliser and self.equaliser.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "FeatureSet":
+        ignore, equalise = IGNORABLE * state["ignores_carrier"], state["equaliser"] is not None
+        made = cls.make(list(state["families"]), Settings(**state["settings"]), ignore=ignore, equalise=equalise)
+        for family in made.families:
+            family.restore(state["families"][family.name])
+        if made.equaliser:
+            made.equaliser.restore(state["equaliser"])
+        return made

@@ -1,0 +1,114 @@
+"""XGBoost. It starts from the scores that distances give, and learns only what those get wrong.
+
+Trees alone cut at the very edge of the training data, which the least drift crosses. Where the starting scores are
+already right there is no gradient, so no cut is made, and the margin that distances give is kept.
+"""
+
+import json
+import threading
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gpufp.device import Array, Backend, cpu_count
+from gpufp.errors import DeviceError
+from gpufp.models.calibration import balance
+
+_MOST_ROUNDS, _PATIENCE = 200, 4
+_WORTHWHILE = 2e-3
+"""The held-out log loss that further rounds must save."""
+_JITTER, _COPIES = 0.3, 2
+_SETTINGS = {
+    "objective": "multi:softprob",
+    "tree_method": "hist",
+    "max_depth": 4,
+    "max_bin": 64,
+    "learning_rate": 0.15,
+    "min_child_weight": 4.0,
+    "reg_lambda": 10.0,
+    "colsample_bytree": 0.8,
+}
+_LOWEST_LOGIT = -30.0
+_loading = threading.Lock()
+
+
+def _xgboost() -> Any:
+    try:
+        return import_module("xgboost")
+    except ImportError:
+        raise DeviceError("recognition needs XGBoost, which is missing. Run pip install xgboost") from None
+
+
+def _place(backend: Backend) -> dict[str, Any]:
+    device = f"cuda:{backend.xp.cuda.runtime.getDevice()}" if backend.is_gpu else "cpu"
+    return {"device": device, "nthread": cpu_count()}
+
+
+def _for_xgboost(array: Array, backend: Backend) -> Array:
+    array = backend.asarray(array, np.float32)
+    return array if backend.is_gpu else backend.to_host(array)
+
+
+class Trees:
+    """Corrections to each emitter's score. `raw` is the model in XGBoost's own UBJSON format."""
+
+    def __init__(self, raw: bytes, trained_on: str) -> None:
+        self.raw, self.trained_on = raw, trained_on
+        self._boosters: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Trees, (self.raw, self.trained_on)
+
+    def booster(self, backend: Backend) -> Any:
+        place = _place(backend)
+        with _loading:
+            if place["device"] not in self._boosters:
+                booster = _xgboost().Booster(model_file=bytearray(self.raw))
+                booster.set_param(place)
+                self._boosters[place["device"]] = booster
+            return self._boosters[place["device"]]
+
+    def correct(self, scaled: Array, logits: Array, backend: Backend) -> Array:
+        corrections = self.booster(backend).inplace_predict(
+            _for_xgboost(scaled, backend),
+            predict_type="margin",
+            base_margin=_for_xgboost(backend.xp.zeros_like(logits), backend),
+        )
+        return logits + backend.asarray(corrections).reshape(logits.shape)
+
+
+def fit_trees(
+    scaled: np.ndarray,
+    logits: np.ndarray,
+    emitters: np.ndarray,
+    held_out: np.ndarray,
+    backend: Backend,
+    rng: np.random.Generator,
+) -> Trees:
+    """`logits` are starting scores that did not see their own rows. The `held_out` rows decide when to stop."""
+    xgboost = _xgboost()
+    settings = _SETTINGS | _place(backend) | {"num_class": logits.shape[1], "seed": int(rng.integers(2**31))}
+    margins = np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT)
+    weights = balance(emitters) * len(emitters)
+
+    def table(chosen: np.ndarray, copies: int, jitter: float) -> Any:
+        rows = np.tile(np.flatnonzero(chosen), copies)
+        shaken = scaled[rows] + jitter * rng.standard_normal((len(rows), scaled.shape[1]))
+        return xgboost.DMatrix(
+            _for_xgboost(shaken, backend),
+            emitters[rows],
+            weight=weights[rows] / copies,
+            base_margin=margins[rows],
+            nthread=cpu_count(),
+        )
+
+    stop = xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=_WORTHWHILE)
+    training, testing = table(~held_out, _COPIES, _JITTER), table(held_out, 1, 0)
+    trial = xgboost.train(
+        settings, training, _MOST_ROUNDS, evals=[(testing, "held_out")], callbacks=[stop], verbose_eval=False
+    )
+    booster = xgboost.train(settings, table(np.ones_like(held_out), _COPIES, _JITTER), trial.best_iteration + 1)
+    # Asked for a GPU that it cannot use, XGBoost only warns. Its configuration tells the truth.
+    device = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+    return Trees(bytes(booster.save_raw("ubj")), device)
