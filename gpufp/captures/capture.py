@@ -88,7 +88,7 @@ class Capture:
         wanted = range(len(self))[index]
         if wanted.step == 1 or not wanted:
             return self._decoded(wanted.start, wanted.start + len(wanted))
-        samples = np.empty(len(wanted), self.sample_type.decoded)
+        samples: np.ndarray = np.empty(len(wanted), self.sample_type.decoded)
         count = max(1, _BLOCK_SAMPLES // abs(wanted.step))
         for first in range(0, len(wanted), count):
             part = wanted[first : first + count]
@@ -100,7 +100,7 @@ class Capture:
         return np.asarray(self[:], dtype)
 
     def _decoded(self, start: int, stop: int) -> np.ndarray:
-        samples = np.empty(stop - start, self.sample_type.decoded)
+        samples: np.ndarray = np.empty(stop - start, self.sample_type.decoded)
         if start == stop:
             return samples
         if not self.sample_type.needs_decoding:

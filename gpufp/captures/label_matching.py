@@ -1,5 +1,8 @@
 """Finds the recording that each name in a labels file means."""
 
+# Paths stay strings here, because pathlib would take most of the time for 100,000 files.
+# ruff: noqa: PTH118
+
 import os
 import posixpath
 import unicodedata
@@ -8,7 +11,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gpufp.captures.labels import LabelRow, read_labels
-from gpufp.captures.problems import listed, shown, warn
+from gpufp.captures.numpy_files import npy_variable
+from gpufp.captures.opening import open_capture
+from gpufp.captures.problems import listed, parsing, shown, warn
+from gpufp.captures.variables import label_texts
 from gpufp.errors import FileError
 
 Parts = tuple[str, ...]
@@ -94,6 +100,8 @@ class _Matcher:
 
 def match_labels(labels_file: Path, recordings: Sequence[tuple[str, str | None]]) -> list[tuple[LabelRow, ...]]:
     """The rows for each recording, which is a path and, in an archive, a member's name."""
+    if labels_file.suffix == ".npy":
+        return [_rows_of_vector(labels_file, recordings)]
     named_rows = read_labels(labels_file)
     matcher = _Matcher(labels_file, recordings)
     matched: list[dict[LabelRow, None]] = [{} for _ in recordings]
@@ -108,13 +116,27 @@ def match_labels(labels_file: Path, recordings: Sequence[tuple[str, str | None]]
         raise FileError(
             labels_file,
             f"none of its {len(named_rows):,} files (such as {shown(next(iter(named_rows)))}) is among the "
-            f"{len(recordings):,} inputs (such as {shown(recordings[0][0])}). Write paths from the labels file's folder",
+            f"{len(recordings):,} inputs (such as {shown(recordings[0][0])}). Write paths from its own folder",
         )
     if missing:
         warn(labels_file, f"{len(missing):,} of its {len(named_rows):,} files were not found: {listed(missing)}")
     for (written, _), unique in zip(recordings, matched, strict=True):
         _check_agreement(labels_file, written, unique)
     return [tuple(sorted(unique, key=lambda row: row.start or 0)) for unique in matched]
+
+
+def _rows_of_vector(labels_file: Path, recordings: Sequence[tuple[str, str | None]]) -> tuple[LabelRow, ...]:
+    if len(recordings) > 1:
+        raise FileError(
+            labels_file, f"labels the rows of one array, but there are {len(recordings):,} inputs. Name one"
+        )
+    pieces = open_capture(recordings[0][0]).pieces
+    with parsing(labels_file, "NumPy file"):
+        labels = label_texts(labels_file, npy_variable(labels_file, labels_file.stem))
+    if len(labels) != len(pieces):
+        raise FileError(labels_file, f"has {len(labels):,} labels for {len(pieces):,} rows. Save a label for each row")
+    pairs = zip(labels, pieces, strict=True)
+    return tuple(LabelRow(label, piece.start, piece.stop - piece.start) for label, piece in pairs if label)
 
 
 def _check_agreement(labels_file: Path, written: str, rows: dict[LabelRow, None]) -> None:

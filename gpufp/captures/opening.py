@@ -1,16 +1,31 @@
 """Picks a file's reader, then settles each value: an option beats metadata, which beats the file name."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gpufp.captures import sigmf, sigmf_sets
+from gpufp.captures import blue, hdf5, matlab, numpy_files, scope, sigmf, sigmf_sets, wav
 from gpufp.captures.capture import Capture
 from gpufp.captures.names import values_in_name
 from gpufp.captures.options import ReadOptions
-from gpufp.captures.probing import read_head
-from gpufp.captures.raw import extension, open_raw
+from gpufp.captures.probing import Head, is_text, read_head, refuse_text
+from gpufp.captures.problems import damaged, warn
+from gpufp.captures.raw import extension, open_raw, type_in_name
+from gpufp.captures.sample_types import parse_type
+from gpufp.captures.tables import encoding_of
+from gpufp.captures.text_tables import TEXT_EXTENSIONS, holds_samples
 from gpufp.errors import FileError
+
+_PACKED = {"gz", "tgz", "xz", "bz2", "zst", "zip", "7z", "rar", "tar"}
+_CONTAINERS = {
+    **dict.fromkeys(("wav", "rf64"), "WAV file"),
+    **dict.fromkeys(("npy", "npz"), "NumPy file"),
+    **dict.fromkeys(("h5", "hdf5"), "HDF5 file"),
+    **dict.fromkeys(("blue", "prm", "tmp"), "MIDAS BLUE file"),
+    **dict.fromkeys(TEXT_EXTENSIONS, "table of samples"),
+    "mat": "MATLAB file of version 5 or later",
+}
 
 
 def open_capture(
@@ -63,10 +78,63 @@ def _read(path: Path, options: ReadOptions) -> Capture:
     if kind == "sigmf-collection":
         return sigmf_sets.open_collection(path, options)
     if kind == "sigmf":
-        return sigmf_sets.open_archive(path, options)
-    if kind == "sigmf-data" and (meta := sigmf.partner(path, sigmf.META)).exists():
+        return _open_archive_or_pair(path, options)
+    if kind == "sigmf-data":
+        meta = sigmf.partner(path, sigmf.META)
+        if meta.exists():
+            return sigmf.open_pair(meta, options)
+        if not options.dtype and path.exists():
+            raise FileError(path, f"has no {meta.name} beside it. Put that in the same folder, or give --dtype")
+    if kind in _PACKED:
+        raise FileError(path, "is a compressed file or an archive, so it cannot be read in place. Unpack it first")
+
+    head = read_head(path)
+    reader = _container_reader(kind, head.data)
+    if reader is None:
+        return _open_headerless(path, kind, head, options)
+    capture = reader(path, head, options)
+    capture.origins.setdefault("format", "contents")
+    if options.dtype and parse_type(options.dtype).name != capture.dtype:
+        warn(path, f"is read as {capture.dtype}, which its own format settles; --dtype is for raw and SigMF samples")
+    return capture
+
+
+def _open_archive_or_pair(path: Path, options: ReadOptions) -> Capture:
+    """Other tools take NAME.sigmf for the pair too, and it is where the shell's completion stops."""
+    if not path.exists() and (meta := sigmf.partner(path, sigmf.META)).exists():
         return sigmf.open_pair(meta, options)
-    return open_raw(path, read_head(path), options)
+    return sigmf_sets.open_archive(path, options)
+
+
+def _container_reader(kind: str, data: bytes) -> Callable[[Path, Head, ReadOptions], Capture] | None:
+    """A signature beats the extension, so that a header is never read as samples."""
+    if wav.is_wav(data):
+        return wav.open_wav
+    if blue.is_blue(data):
+        return blue.open_blue
+    if data.startswith(numpy_files.NPY_MAGIC):
+        return numpy_files.open_npy
+    if kind == "npz" and data.startswith(numpy_files.ZIP_MAGIC):
+        return numpy_files.open_npz
+    if matlab.is_level_5(data):
+        return matlab.open_level_5
+    if hdf5.is_hdf5(data):
+        return hdf5.open_hdf5
+    if kind in TEXT_EXTENSIONS and (is_text(data) or encoding_of(data) == "utf-16"):
+        return scope.open_text
+    return None
+
+
+def _open_headerless(path: Path, kind: str, head: Head, options: ReadOptions) -> Capture:
+    if not options.dtype and type_in_name(path.name) is None:
+        if is_text(head.data) and holds_samples(path):
+            return scope.open_text(path, head, options)
+        if kind in _CONTAINERS:
+            refuse_text(path, head.data)
+            raise damaged(path, _CONTAINERS[kind], "it does not start as one does" if head.size else "it is empty")
+        if (meta := sigmf.metadata_for(path)) is not None:
+            return sigmf.open_pair(meta, options)
+    return open_raw(path, head, options)
 
 
 def _settle(capture: Capture, options: ReadOptions) -> None:

@@ -70,6 +70,10 @@ class SampleType:
         return f"{'c' if self.is_complex else 'r'}{self.stored.kind}{8 * self.stored.itemsize}{order}"
 
 
+def stored_as(component: np.dtype, is_complex: bool) -> SampleType:
+    return SampleType(component.str, is_complex)
+
+
 @lru_cache(maxsize=256)
 def named_type(name: str) -> SampleType | None:
     """The type that a SigMF name, an alias or a file extension stands for. No byte order means little-endian."""

@@ -44,6 +44,14 @@ def dataset_path(meta_path: Path, metadata: Fields) -> Path:
     return meta_path.with_name(name) if name else partner(meta_path, DATA)
 
 
+def metadata_for(path: Path) -> Path | None:
+    """The metadata beside a file with another extension, if it names that file as its data set."""
+    for meta_path in (path.with_suffix(META), path.with_name(path.name + META)):
+        if meta_path.is_file() and dataset_path(meta_path, load_json(meta_path)) == path:
+            return meta_path
+    return None
+
+
 def open_pair(meta_path: Path, options: ReadOptions) -> Capture:
     metadata = load_json(meta_path)
     data_path = dataset_path(meta_path, metadata)
@@ -60,6 +68,11 @@ def open_pair(meta_path: Path, options: ReadOptions) -> Capture:
 def open_recording(path: Path, metadata: Fields, dataset: Dataset, options: ReadOptions) -> Capture:
     header = metadata.section("global")
     sample_type = parse_type(options.dtype) if options.dtype else _stated_type(header)
+    stated_type = named_type(header.text("core:datatype") or "")
+    if stated_type not in (None, sample_type):
+        warn(
+            path, f"is read as {sample_type.name}, by --dtype, though its metadata says {header.text('core:datatype')}"
+        )
     channels = header.whole("core:num_channels")
     if channels is not None and not 1 <= channels <= MOST_CHANNELS:
         raise header.wrong("core:num_channels", f"from 1 to {MOST_CHANNELS:,}")

@@ -1,5 +1,8 @@
 """Expands files, folders and patterns into the recordings that they hold, each with its labels."""
 
+# Paths stay strings here, because pathlib would take most of the time for 100,000 files.
+# ruff: noqa: PTH100, PTH109, PTH111, PTH112, PTH118, PTH119, PTH120, PTH207
+
 import glob
 import os
 from collections.abc import Iterable, Iterator

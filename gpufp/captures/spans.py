@@ -32,7 +32,7 @@ class Pieces:
 
     `firsts` holds each piece's first sample, and `centers` has a frequency for each piece or one for all.
 
-    >>> list(Pieces(6, range(0, 6, 3), row_length=3))
+    >>> list(Pieces.of_rows(6, 3, [None]))
     [Piece(start=0, stop=3, center_frequency=None), Piece(start=3, stop=6, center_frequency=None)]
     """
 
@@ -40,6 +40,10 @@ class Pieces:
     firsts: Sequence[int] = (0,)
     centers: Sequence[float | None] = (None,)
     row_length: int | None = None
+
+    @classmethod
+    def of_rows(cls, samples: int, row_length: int, centers: Sequence[float | None]) -> "Pieces":
+        return cls(samples, range(0, max(samples, 1), row_length), centers, row_length)
 
     @property
     def are_rows(self) -> bool:
@@ -64,7 +68,7 @@ class Pieces:
     @cached_property
     def starts(self) -> np.ndarray:
         if self.row_length:
-            return np.arange(0, self.samples, self.row_length, dtype=np.int64)
+            return np.arange(len(self), dtype=np.int64) * self.row_length
         return np.array(self.firsts, np.int64)
 
     @cached_property

@@ -2,17 +2,19 @@
 
 import io
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from gpufp.captures.problems import read_error, warn
+from gpufp.captures.sample_types import COMPONENTS, SampleType
 from gpufp.errors import FileError
 
-_FRAME_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 20
 
 
 class Store(Protocol):
@@ -62,7 +64,7 @@ class FileStore:
         # Whole samples copy many times faster than their bytes do, and integers faster than opaque records.
         unit = f"u{self.width}" if self.width in (1, 2, 4, 8) else f"V{self.width}"
         samples = out.view(unit)
-        step = max(1, _FRAME_BLOCK_BYTES // self.frame_bytes)
+        step = max(1, _BLOCK_BYTES // self.frame_bytes)
         block = np.empty(min(step, len(samples)) * self.frame_bytes, np.uint8)
         for first in range(0, len(samples), step):
             part = samples[first : first + step]
@@ -79,6 +81,38 @@ class MemoryStore:
     def read(self, start: int, stop: int, out: np.ndarray) -> None:
         wanted = self.samples[start:stop]
         out.view(wanted.dtype).reshape(wanted.shape)[...] = wanted
+
+
+@dataclass(slots=True)
+class ConvertedStore:
+    """Samples of `width` bytes, in a type that the kernel does not decode. `convert(bytes, out)` gives one it does."""
+
+    inner: Store
+    width: int
+    convert: Callable[[np.ndarray, np.ndarray], None]
+
+    def read(self, start: int, stop: int, out: np.ndarray) -> None:
+        samples = out.reshape(stop - start, -1)
+        step = _BLOCK_BYTES // self.width
+        block = np.empty(min(step, len(samples)) * self.width, np.uint8)
+        for first in range(0, len(samples), step):
+            part = samples[first : first + step]
+            stored = block[: len(part) * self.width]
+            self.inner.read(start + first, start + first + len(part), stored)
+            self.convert(stored, part.reshape(-1))
+
+
+def decodable(store: Store, in_file: SampleType) -> tuple[Store, SampleType]:
+    """Half and extended floats become float32. So do 64-bit integers, unscaled, for no converter has that many bits."""
+    if in_file.component[1:] in COMPONENTS:
+        return store, in_file
+    converted = ConvertedStore(store, in_file.sample_bytes, partial(_to_float32, in_file.stored))
+    return converted, SampleType(np.dtype(np.float32).str, in_file.is_complex)
+
+
+def _to_float32(component: np.dtype, stored: np.ndarray, out: np.ndarray) -> None:
+    with np.errstate(over="ignore", invalid="ignore"):
+        out.view(np.float32)[:] = stored.view(component)
 
 
 def whole_frames(path: str | Path, size: int, frame_bytes: int) -> int:

@@ -1,8 +1,13 @@
 """Tells captures from the other things that lie in a data set's folders."""
 
+from pathlib import Path
+
+from gpufp.captures.numpy_files import is_labels_vector
 from gpufp.captures.probing import is_text, read_head
 from gpufp.captures.raw import extension
 from gpufp.captures.sample_types import named_type
+from gpufp.captures.tables import encoding_of
+from gpufp.captures.text_tables import holds_samples
 from gpufp.errors import FileError
 
 _CAPTURES = {
@@ -30,8 +35,9 @@ _NEVER_CAPTURES = {
     ),
     *("png", "jpg", "jpeg", "gif", "svg", "bmp", "tif", "tiff", "webp", "heic", "fig", "mp4", "mov"),
     *("json", "yaml", "yml", "toml", "xml", "ini", "cfg", "log", "md5", "sha256", "db", "lnk", "url", "lock", "bak"),
-    *("py", "pyc", "ipynb", "m", "sh", "grc", "pkl", "pt", "parquet", "gpufp"),
+    *("py", "pyc", "ipynb", "m", "sh", "grc", "det", "pkl", "pt", "parquet", "gpufp"),
 }
+_DIGITAL_RF_METADATA = ("drf_properties", "dmd_properties", "metadata@")
 _NEVER_FOLDERS = {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
 
 
@@ -44,12 +50,15 @@ def is_stray(path: str, name: str) -> bool:
     if name.startswith((".", "~$")) or name.endswith(("~", "\r")):
         return True
     kind = extension(name)
+    if (kind == "h5" and name.startswith(_DIGITAL_RF_METADATA)) or is_labels_vector(name):
+        return True
     if kind in _CAPTURES or named_type(kind):
         return False
     if kind in _NEVER_CAPTURES:
         return True
     try:
         head = read_head(path)
+        is_prose = is_text(head.data) or encoding_of(head.data) == "utf-16" or (head.size < 8 and head.data.isascii())
+        return is_prose and not holds_samples(Path(path))
     except FileError:
         return False
-    return not head.size or is_text(head.data)

@@ -1,0 +1,118 @@
+"""HDF5, with Digital RF and MATLAB v7.3. Nothing outside the file is read: no external link, storage or mapping."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpufp.captures.arrays import open_array
+from gpufp.captures.capture import Capture
+from gpufp.captures.options import ReadOptions
+from gpufp.captures.probing import Head
+from gpufp.captures.problems import parsing
+from gpufp.captures.variables import Index, Variable, check_count, constant
+from gpufp.errors import FileError
+
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+# Deflate packs at most about 1,000 to 1. A few bytes can claim an array of any size that was never written.
+_MOST_EXPANSION = 10_000
+
+
+def is_hdf5(data: bytes) -> bool:
+    """The signature may follow a user block, as it does in MATLAB's files."""
+    return any(data.startswith(_MAGIC, offset) for offset in (0, 512, 1024, 2048))
+
+
+def _opened(path: Path) -> Any:
+    import h5py
+
+    return h5py.File(path, "r", locking=False)
+
+
+def open_hdf5(path: Path, head: Head, options: ReadOptions) -> Capture:
+    is_matlab = head.data.startswith(b"MATLAB")
+    variables: list[Variable] = []
+
+    def visit(name: str | bytes, item: Any) -> None:
+        if isinstance(name, bytes):
+            return
+        if getattr(item, "shape", None) is not None:
+            variables.append(_variable(path, head.size, name, item, is_matlab))
+        if not is_matlab:
+            variables.extend(_attributes(name, item))
+        check_count(path, len(variables))
+
+    with parsing(path, "HDF5 file"), _opened(path) as file:
+        visit("", file)
+        file.visititems(visit)
+    return open_array(path, head.size, "mat" if is_matlab else "hdf5", variables, options)
+
+
+def _attributes(owner: str, item: Any) -> Iterator[Variable]:
+    for name in item.attrs:
+        attribute = item.attrs.get_id(name)
+        if attribute.shape in ((), (1,)) and attribute.dtype.kind in "iuf":
+            yield constant(f"{owner}/{name}".lstrip("/"), item.attrs[name])
+
+
+def _check_inside(path: Path, dataset: Any) -> None:
+    if dataset.is_virtual or dataset.external:
+        raise FileError(path, f"{dataset.name} takes its data from other files, which is never followed. Open those")
+
+
+def _variable(path: Path, file_size: int, name: str, dataset: Any, is_matlab: bool) -> Variable:
+    shape, dtype = dataset.shape[:: -1 if is_matlab else 1], dataset.dtype
+    if dataset.is_virtual or dataset.external or dataset.nbytes > _MOST_EXPANSION * file_size:
+        return Variable(name, shape, dtype, partial(_refuse, path, name))
+    if is_matlab:
+        matlab_class = dataset.attrs.get("MATLAB_class")
+        if "MATLAB_empty" in dataset.attrs or name.startswith("#subsystem#"):
+            return constant(name, np.empty(0, object))
+        if matlab_class == b"char" and len(shape) == 2:
+            return Variable(name, shape[:1], np.dtype(str), partial(_read_texts, path, name))
+        if dtype.hasobject:
+            return Variable(name, shape, dtype, partial(_read_texts, path, name))
+    # The library converts exotic types as it reads; NumPy's own can be read from the file's bytes.
+    is_plain = not dataset.chunks and not dtype.hasobject and dataset.id.get_type() == _type_of(dtype)
+    offset = dataset.id.get_offset() if is_plain and dataset.id.get_storage_size() == dataset.nbytes > 0 else None
+    return Variable(name, shape, dtype, partial(_read, path, name, is_matlab), offset, is_matlab)
+
+
+def _type_of(dtype: np.dtype) -> Any:
+    import h5py
+
+    return h5py.h5t.py_create(dtype)
+
+
+def _refuse(path: Path, name: str, _: Index) -> np.ndarray:
+    with _opened(path) as file:
+        _check_inside(path, file[name])
+    raise FileError(path, f"{name} is far larger than the file could hold, so it was never written. Save it again")
+
+
+def _read(path: Path, name: str, is_transposed: bool, index: Index) -> np.ndarray:
+    with _opened(path) as file:
+        dataset = file[name]
+        if not is_transposed:
+            return np.asarray(dataset[index])
+        whole = (*index, *[slice(None)] * (dataset.ndim - len(index)))
+        return np.asarray(dataset[whole[::-1]]).T
+
+
+def _read_texts(path: Path, name: str, index: Index) -> np.ndarray:
+    """MATLAB's text: a matrix of UTF-16 with a column for each row of text, or a cell array that refers to such."""
+    with _opened(path) as file:
+        dataset = file[name]
+        if not dataset.dtype.hasobject:
+            return np.array([_utf16(codes) for codes in dataset[()].T])[index]
+        cells = [file[reference] for reference in dataset[()].reshape(-1)]
+        for cell in cells:
+            _check_inside(path, cell)
+        values = [_utf16(cell[()]) if cell.attrs.get("MATLAB_class") == b"char" else cell[()].item() for cell in cells]
+        return np.array(values, object).reshape(dataset.shape).T[index]
+
+
+def _utf16(codes: np.ndarray) -> str:
+    return codes.astype("<u2").tobytes().decode("utf-16-le", "replace").strip("\0")

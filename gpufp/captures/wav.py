@@ -1,0 +1,202 @@
+"""WAV and RF64. We walk the chunks ourselves, because libsndfile loses samples of unfinished and many-chunk files."""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from gpufp.captures.capture import Capture
+from gpufp.captures.options import ReadOptions
+from gpufp.captures.probing import Head, check_floats
+from gpufp.captures.problems import damaged, parsing, warn
+from gpufp.captures.sample_types import SampleType
+from gpufp.captures.spans import Pieces
+from gpufp.captures.stores import ConvertedStore, FileStore, Store, whole_frames
+from gpufp.errors import FileError
+
+MOST_CHUNKS = 2_000_000
+_KIND = "WAV file"
+_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_WRAP = 2**32
+_CHUNK_NAME = re.compile(rb"\w[\w ]{3}")
+_KNOWN_CHUNKS = {b"data", b"kiwi", b"fmt ", b"auxi", b"LIST", b"JUNK", b"id3 ", b"ID3 ", b"cue ", b"fact", b"bext"}
+
+
+class _Format(NamedTuple):
+    floating: bool
+    channels: int
+    sample_rate: int
+    value_bytes: int
+    valid_bits: int
+
+
+def is_wav(data: bytes) -> bool:
+    return data[8:12] == b"WAVE" and data[:4] in (b"RIFF", b"RIFX", b"RF64", b"BW64")
+
+
+@dataclass
+class _Riff:
+    path: Path
+    file: BinaryIO
+    size: int
+    order: str
+    long_data_size: int | None = None
+    """RF64 keeps this in its ds64 chunk."""
+    is_chunked: bool = False
+    """Whether samples come in many chunks, so that damage cannot be taken for more samples."""
+
+    def read(self, offset: int, count: int) -> bytes:
+        self.file.seek(offset)
+        return self.file.read(count)
+
+    def header(self, offset: int) -> tuple[bytes, int]:
+        data = self.read(offset, 8) if offset + 8 <= self.size else b""
+        return struct.unpack(self.order + "4sI", data) if data and _CHUNK_NAME.match(data) else (b"", 0)
+
+    def has_chunk(self, offset: int) -> bool:
+        """Whether a chunk starts here. Samples can spell a name, so an unknown one must also lead somewhere."""
+        name, size = self.header(offset)
+        after = offset + 8 + size + size % 2
+        return name in _KNOWN_CHUNKS or bool(name and (0 <= after - self.size <= 1 or self.header(after)[0]))
+
+    def chunks(self) -> Iterator[tuple[bytes, int, int]]:
+        """Each chunk's name, the offset of its body and that body's true size."""
+        offset, has_data = 12, False
+        for _ in range(MOST_CHUNKS):
+            name, size = self.header(offset)
+            if not name:
+                if has_data and offset < self.size and not self._is_tag(offset):
+                    warn(self.path, f"is cut short or damaged at byte {offset:,}; reading the samples before that")
+                return
+            body = offset + 8
+            if name == b"data":
+                size = self._data_size(body, size)
+            self.is_chunked |= name in (b"kiwi", b"data")
+            has_data |= name == b"data"
+            yield name, body, size
+            offset = body + size
+            # Some writers forget the byte that pads a chunk to an even size.
+            offset += size % 2 and self.header(offset)[0] not in _KNOWN_CHUNKS
+        raise FileError(self.path, f"has more than the limit of {MOST_CHUNKS:,} chunks. Split the recording")
+
+    def _is_tag(self, offset: int) -> bool:
+        start = self.read(offset, 4)
+        return start in (b"ID3\x02", b"ID3\x03", b"ID3\x04") or (start[:3] == b"TAG" and offset + 128 == self.size)
+
+    def _ends_data(self, body: int, size: int) -> bool:
+        end = body + size
+        padded = end + size % 2
+        return self.size in (end, padded) or self.has_chunk(padded) or self.has_chunk(end) or self._is_tag(padded)
+
+    def _data_size(self, body: int, stated: int) -> int:
+        present = self.size - body
+        if stated == _WRAP - 1 and self.long_data_size is not None:
+            stated = self.long_data_size
+        if stated <= present:
+            if self.is_chunked:
+                return stated
+            # The size field wraps at 4 GiB, so the true size is the stated one plus some multiple of that.
+            for size in (present - (present - stated) % _WRAP, stated):
+                if self._ends_data(body, size):
+                    return size
+        state = "cut short" if stated > present else "not finished by its recorder"
+        warn(self.path, f"was {state}: its header counts {stated:,} bytes of samples; reading the {present:,} there")
+        return present
+
+
+def _format(path: Path, body: bytes, order: str) -> _Format:
+    tag, channels, sample_rate, _, frame_bytes, bits = struct.unpack_from(order + "HHIIHH", body)
+    valid_bits = bits
+    if tag == _EXTENSIBLE:
+        valid_bits, _, tag = struct.unpack_from(order + "HII", body, 18)
+    if tag not in (_PCM, _FLOAT):
+        raise FileError(path, f"holds compressed or unknown samples (WAV format {tag:#x}). Save it as PCM or float")
+    value_bytes = -(-bits // 8)
+    if value_bytes not in ((4, 8) if tag == _FLOAT else (1, 2, 3, 4)) or not 0 < channels * value_bytes == frame_bytes:
+        raise damaged(path, _KIND, f"{channels} channels of {bits} bits in frames of {frame_bytes} bytes")
+    return _Format(tag == _FLOAT, channels, sample_rate, value_bytes, valid_bits if 1 < valid_bits < bits else bits)
+
+
+def _center_frequency(auxi: bytes) -> float | None:
+    """SDR Console writes XML in this chunk; everything else follows SpectraVue."""
+    text = auxi.replace(b"\0", b"")
+    if b"<?xml" in text[:8] or b"<SDR" in text[:8]:
+        match = re.search(rb'RadioCenterFreq="(\d{1,12})"', text)
+        return float(match[1]) if match else None
+    return float(int.from_bytes(auxi[32:36], "little")) or None if len(auxi) >= 36 else None
+
+
+def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
+    order = ">" if head.data[:4] == b"RIFX" else "<"
+    layout, center, runs = None, None, []
+    with parsing(path, _KIND), path.open("rb") as file:
+        riff = _Riff(path, file, head.size, order)
+        end = 0
+        for name, body, size in riff.chunks():
+            end = body + size
+            if name == b"data":
+                runs.append((body, size))
+            elif name == b"fmt " and layout is None:
+                layout = _format(path, riff.read(body, min(size, 40)), order)
+            elif name == b"ds64":
+                (riff.long_data_size,) = struct.unpack("<8xQ", riff.read(body, 16))
+            elif name == b"auxi" and end <= head.size:
+                center = _center_frequency(riff.read(body, min(size, 1 << 16)))
+        if layout is None or not runs:
+            raise damaged(path, _KIND, f"it has no {'data' if layout else 'fmt'} chunk")
+        if end > head.size or (len(runs) > 1 and riff.header(0)[1] > head.size):
+            warn(path, "is cut short after its last whole chunk of samples; reading what is there")
+    capture = _capture(path, layout, order, runs, center, options)
+    check_floats(capture)
+    return capture
+
+
+def _capture(
+    path: Path, layout: _Format, order: str, runs: list[tuple[int, int]], center: float | None, options: ReadOptions
+) -> Capture:
+    channel = options.channel_of(path, layout.channels)
+    is_complex = layout.channels == 2 and options.channel is None
+    frame_bytes = layout.channels * layout.value_bytes
+    # A frame that is split between two chunks would put every later sample out of step.
+    if any(size % frame_bytes for _, size in runs[:-1]):
+        raise damaged(path, _KIND, "a chunk ends in part of a sample")
+    firsts = [0, *np.cumsum([size // frame_bytes for _, size in runs[:-1]], dtype=np.int64).tolist()]
+    samples = firsts[-1] + whole_frames(path, runs[-1][1], frame_bytes)
+    width = layout.value_bytes * (2 if is_complex else 1)
+    store: Store = FileStore(path, frame_bytes, width, channel * width, [offset for offset, _ in runs], firsts)
+
+    dtype = ""
+    if layout.floating:
+        sample_type = SampleType(f"{order}f{layout.value_bytes}", is_complex)
+    else:
+        stored = np.dtype(order + ("u1", "i2", "i4", "i4")[layout.value_bytes - 1])
+        sample_type = SampleType(stored.str, is_complex, spare_bits=8 * stored.itemsize - layout.valid_bits)
+    if layout.value_bytes == 3:
+        store = ConvertedStore(store, width, _widen_big_endian if order == ">" else _widen_little_endian)
+        dtype = sample_type.name.replace("32", "24")
+    return Capture(
+        path=path,
+        format="wav",
+        sample_type=sample_type,
+        dtype=dtype,
+        store=store,
+        pieces=Pieces(samples, centers=(center,)),
+        sample_rate=float(layout.sample_rate) or None,
+        channels=layout.channels,
+        channel=channel,
+    )
+
+
+def _widen_little_endian(packed: np.ndarray, out: np.ndarray) -> None:
+    # Words that overlap by a byte, shifted to drop it, are several times faster than copying three bytes at a time.
+    words = out.view("<u4")
+    np.left_shift(np.ndarray(len(words) - 1, "<u4", packed, strides=3), 8, out=words[:-1])
+    out[-4:] = 0, *packed[-3:]
+
+
+def _widen_big_endian(packed: np.ndarray, out: np.ndarray) -> None:
+    out.reshape(-1, 4)[:, :3], out[3::4] = packed.reshape(-1, 3), 0
