@@ -86,7 +86,8 @@ class Scene:
         rng = generator(self.seed, Stream.PLAN, block)
         count = self.block_samples // self.slot * self.bursts_a_slot
         numbers = block * count + np.arange(count)
-        lengths = np.ceil(rng.integers(*_SYMBOLS, count, endpoint=True) * self.samples_per_symbol).astype(int)
+        symbols = rng.integers(min(_SYMBOLS), max(_SYMBOLS), count, endpoint=True)
+        lengths = np.ceil(symbols * self.samples_per_symbol).astype(int)
         guard = int(_GUARD_SYMBOLS * self.samples_per_symbol)
         starts = numbers // self.bursts_a_slot * self.slot + rng.integers(guard, self.slot - guard - lengths)
         lanes = numbers % self.bursts_a_slot if self.bursts_a_slot > 1 else rng.integers(len(self.centers), size=count)

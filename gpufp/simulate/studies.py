@@ -14,7 +14,7 @@ from gpufp.simulate.waveforms import qpsk
 QPSK_PERIODS = (16, 32)
 STUDY_CARRIER = 1 / 8
 TRANSIENT_SAMPLES = 159_901
-TRANSIENT_SPREAD = 0.5
+TRANSIENT_SPREAD = 0.55
 """Set once, so that standard PCA with two components is near the published 94 % at 20 dB."""
 
 
