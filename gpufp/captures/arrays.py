@@ -58,12 +58,12 @@ class Axes:
         return 1 if self.channel is None else self.shape[self.channel]
 
 
-def find_axes(variable: Variable, options: ReadOptions) -> Axes:
+def find_axes(variable: Variable, options: ReadOptions, is_digital_rf: bool) -> Axes:
     shape = variable.shape
     axes = [axis for axis, length in enumerate(shape) if length != 1] or [0]
     is_real = variable.dtype.kind in "iuf"
     part = channel = None
-    if len(axes) == 2 and shape[axes[1]] == 2 and is_real and options.channel is not None:
+    if len(axes) == 2 and shape[axes[1]] == 2 and is_real and (is_digital_rf or options.channel is not None):
         channel = axes.pop()
     elif len(axes) > 1 and shape[axes[-1]] == 2 and is_real:
         part = axes.pop()
@@ -71,7 +71,6 @@ def find_axes(variable: Variable, options: ReadOptions) -> Axes:
         part = axes.pop(-2)
     elif len(axes) == 2:
         height, width = (shape[axis] for axis in axes)
-        is_digital_rf = variable.name == "rf_data" and variable.dtype.names == ("r", "i")
         if width and (is_digital_rf or (width <= _MOST_COLUMNS and height >= _LEAST_HEIGHT)):
             channel = axes.pop()
     return Axes(shape, tuple(axes[:-1]), axes[-1], part, channel)
@@ -91,8 +90,9 @@ def _lies_in_order(variable: Variable, axes: Axes, in_file: SampleType) -> bool:
     """Whether the file's bytes are the samples one after another, as in a raw file."""
     if variable.offset is None or (axes.part is not None and axes.part < axes.sample):
         return False
-    if names := part_names(variable.dtype):
-        return variable.dtype == np.dtype([(name, in_file.stored) for name in names])
+    names = part_names(variable.dtype)
+    if names and variable.dtype != np.dtype([(name, in_file.stored) for name in names]):
+        return False
     return not variable.column_major or variable.is_vector
 
 
@@ -151,9 +151,11 @@ def open_array(path: Path, size: int, kind: str, variables: Sequence[Variable], 
         variable = choose(path, variables, options.variable)
         if not variable.shape:
             raise FileError(path, f"{variable.name} is one number, not samples. Choose another --variable")
-        axes, nearby = find_axes(variable, options), neighbours(variable, variables)
+        nearby = neighbours(variable, variables)
+        index = next((each for each in nearby if each.name == "rf_data_index" and each.shape[1:] == (2,)), None)
+        axes = find_axes(variable, options, is_digital_rf=index is not None)
         rate, center = stated_rate(nearby, axes.row_length), stated_center(nearby)
-        firsts = _digital_rf_blocks(nearby, axes.samples)
+        firsts = _digital_rf_blocks(index, axes.samples) if index else [0]
     in_file, channel = _type_in_file(variable, axes), options.channel_of(path, axes.channels)
     samples, width = axes.samples, in_file.sample_bytes
 
@@ -193,11 +195,8 @@ def _labels(path: Path, nearby: Sequence[Variable], axes: Axes, rows_present: in
         return labelled_rows(path, nearby, math.prod(axes.row_shape), axes.row_length)[:rows_present]
 
 
-def _digital_rf_blocks(nearby: Sequence[Variable], samples: int) -> list[int]:
+def _digital_rf_blocks(index: Variable, samples: int) -> list[int]:
     """Digital RF lists the time and place of each block of samples. Where the two fall out of step, some were lost."""
-    for variable in nearby:
-        if variable.name == "rf_data_index" and variable.shape[1:] == (2,):
-            times, places = variable.read(()).astype(np.int64).T
-            after_gaps = places[1:][np.diff(times) != np.diff(places)]
-            return sorted({0, *(place for place in after_gaps.tolist() if 0 < place < samples)})
-    return [0]
+    times, places = index.read(()).astype(np.int64).T
+    after_gaps = places[1:][np.diff(times) != np.diff(places)]
+    return sorted({0, *(place for place in after_gaps.tolist() if 0 < place < samples)})

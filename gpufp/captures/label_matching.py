@@ -66,19 +66,28 @@ class _Matcher:
             return [_parts(path)]
         return [_parts(path), _parts(f"{path}#{member}"), _parts(f"{path}/{member}.sigmf-meta")]
 
-    def find(self, name: str) -> list[int] | None:
-        """The recordings that a name means. None stands for a file that exists but is not among the inputs."""
-        places = [os.path.join(folder, name.replace("\\", "/")) for folder in self.folders]
-        for place in places:
+    def _places(self, name: str) -> list[str]:
+        return [os.path.join(folder, name.replace("\\", "/")) for folder in self.folders]
+
+    def by_path(self, name: str) -> list[int]:
+        """The recordings at this path from the labels file's folder, or else from the working folder."""
+        for place in self._places(name):
             if found := self.exact.ending_in(_parts(place)[-self.deepest - 1 :]):
                 return found
+        return []
+
+    def exists(self, name: str) -> bool:
+        return any(map(os.path.isfile, self._places(name)))
+
+    def by_name(self, name: str) -> list[int]:
+        """The recordings whose paths end in this name."""
         parts = _parts(name)[-self.deepest :]
-        if len(parts) > 1 and any(map(os.path.isfile, places)):
-            return None
-        found = self._by_ending(name, parts)
-        if not found and (not parts[0] or parts[0].endswith(":")):
-            found = self._from_another_machine(name, parts)
-        return found or (None if any(map(os.path.isfile, places)) else [])
+        is_absolute = not parts[0] or parts[0].endswith(":") or len(parts) == self.deepest
+        # The data set may have moved. One folder must still agree, since the file's name could be another emitter's.
+        for first in range(max(len(parts) - 1, 1) if is_absolute else 1):
+            if found := self._by_ending(name, parts[first:]):
+                return found
+        return []
 
     def _by_ending(self, name: str, parts: Parts) -> list[int]:
         found = (
@@ -89,14 +98,6 @@ class _Matcher:
             raise FileError(self.labels_file, f"{shown(name)} could mean any of {listed(files)}. Add its folder")
         return found
 
-    def _from_another_machine(self, name: str, parts: Parts) -> list[int]:
-        """An absolute path of a data set that has moved. Its file name alone could be another emitter's."""
-        return (
-            self._by_ending(name, parts[-2:])
-            if len(parts) < 3
-            else next(filter(None, (self._by_ending(name, parts[first:]) for first in range(1, len(parts) - 1))), [])
-        )
-
 
 def match_labels(labels_file: Path, recordings: Sequence[tuple[str, str | None]]) -> list[tuple[LabelRow, ...]]:
     """The rows for each recording, which is a path and, in an archive, a member's name."""
@@ -106,11 +107,15 @@ def match_labels(labels_file: Path, recordings: Sequence[tuple[str, str | None]]
     matcher = _Matcher(labels_file, recordings)
     matched: list[dict[LabelRow, None]] = [{} for _ in recordings]
     missing = []
+    by_path = {name: matcher.by_path(name) for name in named_rows}
+    is_in_place = any(by_path.values())
     for name, rows in named_rows.items():
-        places = matcher.find(name)
-        if places == []:
-            missing.append(name)
-        for place in places or ():
+        places = by_path[name]
+        # A row for a file that is there but was not asked for labels no namesake, unless the inputs are all copies.
+        if not places and not (is_in_place and matcher.exists(name)):
+            places = matcher.by_name(name)
+            missing += [] if places or matcher.exists(name) else [name]
+        for place in places:
             matched[place] |= dict.fromkeys(rows)
     if not any(matched):
         raise FileError(

@@ -19,7 +19,7 @@ def _scaled(number: str, prefix: str) -> float:
     return float(Decimal(number.replace("_", ".").replace(",", ".")).scaleb(_PREFIXES[prefix.lower()]))
 
 
-def values_in_name(name: str) -> tuple[float | None, float | None]:
+def values_in_name(name: str, *, is_raw: bool = True) -> tuple[float | None, float | None]:
     """The sample rate and the centre frequency, each None unless the name settles it.
 
     >>> values_in_name("g001_433.92M_250k.cu8")
@@ -44,7 +44,11 @@ def values_in_name(name: str) -> tuple[float | None, float | None]:
             found["frequency"].add(_scaled(number, prefix))
         elif prefix != "g":
             found[f"bare {prefix}"].add(_scaled(number, prefix))
-    return _only(found["rate"] or found["bare k"]), _only(found["frequency"] or found["bare m"])
+    rates, frequencies = found["rate"] or found["bare k"], found["frequency"] or found["bare m"]
+    # Alone, a bare letter may well be something else: the 10k bursts of an array, or a distance of 3m.
+    if not (rates and frequencies) and not (is_raw and (rates or re.search(r"\dM", name))):
+        rates, frequencies = found["rate"], found["frequency"]
+    return _only(rates), _only(frequencies)
 
 
 def _only(values: set[float]) -> float | None:

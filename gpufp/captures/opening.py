@@ -139,7 +139,7 @@ def _open_headerless(path: Path, kind: str, head: Head, options: ReadOptions) ->
 
 def _settle(capture: Capture, options: ReadOptions) -> None:
     origins = capture.origins
-    named_rate, named_center = values_in_name(capture.path.name)
+    named_rate, named_center = values_in_name(capture.path.name, is_raw=capture.format == "raw")
 
     if options.sample_rate is not None:
         capture.sample_rate, origins["sample_rate"] = float(options.sample_rate), "option"
@@ -153,7 +153,8 @@ def _settle(capture: Capture, options: ReadOptions) -> None:
         origins["center_frequency"] = "option"
     elif capture.center_frequency is not None:
         origins.setdefault("center_frequency", "metadata")
-    elif named_center is not None and len(capture.pieces.centers) == 1:
+    # Some people write the rate in hertz, as in "gps_4MHz.iq".
+    elif named_center is not None and named_center != capture.sample_rate and len(capture.pieces.centers) == 1:
         _retune(capture, named_center)
         origins["center_frequency"] = "file name"
 

@@ -47,7 +47,7 @@ def read_head(path: str | Path) -> Head:
 
 
 def is_text(data: bytes) -> bool:
-    if len(data) < 8 or _CONTROL.search(data) or not (b" " in data or b"\n" in data or b"<" in data):
+    if len(data) < 8 or _CONTROL.search(data) or not re.search(rb"[ \n\r<,]", data):
         return False
     # A page in a legacy encoding has a few bytes that are not UTF-8. Of 8-bit samples, about half are not.
     return codecs.decode(data, "utf-8", "replace").count("\ufffd") <= len(data) // 20

@@ -138,6 +138,7 @@ class _Reader:
     def __init__(self, path: Path, table: Table, columns: Sequence[int]) -> None:
         self.path, self.table, self.columns = path, table, columns
         self.line = table.first
+        self.separators = min(len(row) for row in table.top[table.first :] if is_data(row, table.columns)) - 1
         self.footer = ""
         """The first line that was not numbers. That is an error only if numbers follow it."""
 
@@ -160,6 +161,8 @@ class _Reader:
             lines = [line.replace(",", ".") for line in lines]
         if not any(line.strip() for line in lines):
             return None
+        if separator and block.count(separator, 0, block.rfind("\n")) > self.separators * len(lines):
+            return None
         # The last column is read too, so that a line which has lost cells is noticed.
         wanted = [*self.columns, self.table.columns[-1]]
         try:
@@ -175,7 +178,8 @@ class _Reader:
             present = [cells[column] for column in self.table.columns if column < len(cells)]
             if not any(present) or line.startswith("#") or cells in self.table.top[: self.table.first]:
                 continue
-            if len(present) < len(self.table.columns) or not all(is_number(cell) for cell in present if cell):
+            has_more = is_data(cells, [self.table.columns[-1] + 1])
+            if has_more or len(present) < len(self.table.columns) or not all(map(is_number, filter(None, present))):
                 self.footer = self.footer or f"line {self.line:,} ({shown(line.strip())})"
             elif self.footer:
                 raise FileError(
@@ -188,7 +192,7 @@ class _Reader:
     def _is_cut(self, line: str) -> bool:
         """Whether a last line with no line end stops within a number, judging by numbers of a fixed format."""
         column, cells = self.table.columns[-1], _cells(line, self.table.separator)
-        if len(cells) != column + 1 or not cells[column]:
+        if len(cells) != column + 1 or not any(cells):
             return False
         rows = [row for row in self.table.top[self.table.first : -1] if len(row) > column and row[column]]
         tails = {len(re.sub(r"^[+-]?\d*", "", row[column])) for row in rows}

@@ -48,6 +48,11 @@ class _Riff:
     """RF64 keeps this in its ds64 chunk."""
     is_chunked: bool = False
     """Whether samples come in many chunks, so that damage cannot be taken for more samples."""
+    is_whole: bool = True
+
+    def warn(self, problem: str) -> None:
+        self.is_whole = False
+        warn(self.path, problem)
 
     def read(self, offset: int, count: int) -> bytes:
         self.file.seek(offset)
@@ -70,7 +75,7 @@ class _Riff:
             name, size = self.header(offset)
             if not name:
                 if has_data and offset < self.size and not self._is_tag(offset):
-                    warn(self.path, f"is cut short or damaged at byte {offset:,}; reading the samples before that")
+                    self.warn(f"is cut short or damaged at byte {offset:,}; reading the samples before that")
                 return
             body = offset + 8
             if name == b"data":
@@ -104,7 +109,7 @@ class _Riff:
                 if self._ends_data(body, size):
                     return size
         state = "cut short" if stated > present else "not finished by its recorder"
-        warn(self.path, f"was {state}: its header counts {stated:,} bytes of samples; reading the {present:,} there")
+        self.warn(f"was {state}: its header counts {stated:,} bytes of samples; reading the {present:,} there")
         return present
 
 
@@ -148,7 +153,7 @@ def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
                 center = _center_frequency(riff.read(body, min(size, 1 << 16)))
         if layout is None or not runs:
             raise damaged(path, _KIND, f"it has no {'data' if layout else 'fmt'} chunk")
-        if end > head.size or (len(runs) > 1 and riff.header(0)[1] > head.size):
+        if riff.is_whole and (end > head.size or head.size < riff.header(0)[1] < _WRAP - 1):
             warn(path, "is cut short after its last whole chunk of samples; reading what is there")
     capture = _capture(path, layout, order, runs, center, options)
     check_floats(capture)

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+from gpufp.captures import open_capture, text_tables
+from gpufp.errors import FileError, GpufpWarning
+from tests.captures.files import signal, write
+
+FIRST, SECOND = signal(100).real.round(4), signal(100).imag.round(4)
+
+
+def rows(form, step=1e-9):
+    values = enumerate(zip(FIRST, SECOND, strict=True))
+    return "".join(form.format(n=n, t=(n - 50) * step, a=a, b=b) + "\n" for n, (a, b) in values)
+
+
+def beside(header, text):
+    lines = text.splitlines()
+    return "".join(f"{header[n] if n < len(header) else ','},,{line},\n" for n, line in enumerate(lines))
+
+
+PLAIN = "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+.5E},{a:+.4f},{b:+.4f}")
+LAYOUTS = {
+    "keysight": PLAIN,
+    "rigol": "X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-5e-08,1.000000e-09\n" + rows("{n},{a},{b},"),
+    "tek beside": beside(
+        ["Record Length,100", "Sample Interval,1e-9", ",", "Source,CH1"], rows("  {t:.12f},  {a},{b}")
+    ),
+    "tek on top": "Model,MSO54\nRecord Length,100\nHorizontal Units,s\n\nTIME,CH1,CH2\n" + rows("{t:.4e},{a},{b}"),
+    "picoscope": "Time\tChannel A\tChannel B\n(\u00b5s)\t(V)\t(V)\n\n" + rows("{t:.8f}\t{a}\t{b}", 1.0000000e-3),
+    "nanoseconds": "Time [ns],CH1,CH2\n" + rows("{t:.0f},{a},{b}", 1),
+    "no header": rows("{t:.3e}  {a} {b}"),
+    "rate in the header": "Sample Rate: 1 GSa/s\nCH1,CH2\n" + rows("{a},{b}"),
+    "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
+    "tabs and decimal commas": PLAIN.replace(",", "\t").replace(".", ","),
+    "quoted decimal commas": "Time,A,B\n" + rows('"{t:.3e}","{a}","{b}"').replace(".", ","),
+    "a spreadsheet's": "\ufeffBench run,,\n,,\n" + PLAIN.replace("\n", "\r\n") + ",,\r\n,,\r\n",
+    "blank lines": PLAIN.replace("\n", "\n\n"),
+    "no last line end": PLAIN.strip(),
+    "utf-16": PLAIN.replace(",", "\t").encode("utf-16"),
+    "latin-1": ("Zeit (\u00b5s);A;B\n" + rows("{t:.3f};{a};{b}", 1e-3)).encode("latin-1"),
+}
+
+
+@pytest.mark.parametrize("block", [300, 1 << 18])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(layout, block, monkeypatch):
+    monkeypatch.setattr(text_tables, "_BLOCK_CHARACTERS", block)
+    path = write("a.csv", LAYOUTS[layout])
+    for channel, expected in ((None, FIRST), (1, SECOND)):
+        capture = open_capture(path, channel=channel)
+        assert (capture.sample_rate, capture.channels, len(capture.pieces)) == (1e9, 2, 1)
+        np.testing.assert_allclose(capture[:], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text", [rows("{a},{b}"), "t,real,imag\n" + rows("{t},{a},{b}"), "I (V);Q (V)\n" + rows("{a};{b}")]
+)
+def test_i_and_q_columns(text):
+    np.testing.assert_allclose(open_capture(write("a.txt", text))[:], FIRST + 1j * SECOND, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.dat"])
+@pytest.mark.parametrize("mark", ".,")
+def test_one_column(mark, name):
+    capture = open_capture(write(name, rows("{a:.4f}").replace(".", mark)))
+    assert capture.sample_rate is None
+    np.testing.assert_allclose(capture[:], FIRST, atol=1e-6)
+
+
+@pytest.mark.parametrize(("rate", "form"), [(3e6, ".8f"), (2.5e9, ".9f"), (1 / 3e-7, ".3e"), (44100, ".6f")])
+def test_rounding_jitter(rate, form):
+    capture = open_capture(write("a.csv", "Time,V\n" + "".join(f"{n / rate:{form}},1\n" for n in range(5000))))
+    assert capture.sample_rate == pytest.approx(rate, rel=1e-9) and len(capture.pieces) == 1
+
+
+def test_time_with_no_unit_is_not_guessed():
+    path = write("a.txt", rows("{t:.8f}\t{a}", 1e-3))
+    with pytest.warns(GpufpWarning, match=r"1000 .* seconds, 1e\+09 if microseconds"):
+        assert open_capture(path).sample_rate is None
+    assert open_capture(path, sample_rate=1e9).channels == 1
+
+
+def test_uneven_time_has_no_rate():
+    with pytest.warns(GpufpWarning, match="evenly"):
+        assert open_capture(write("a.csv", "Time,V\n" + "".join(f"{n * n},1\n" for n in range(99)))).sample_rate is None
+
+
+def test_missing_rows_and_a_restart_make_pieces():
+    lines = rows("{t:.3e},{a}").splitlines(keepends=True)
+    capture = open_capture(write("a.csv", "".join(["Time,V\n", *lines[:30], *lines[31:], *lines])))
+    assert capture.pieces.starts.tolist() == [0, 30, 99] and capture.sample_rate == 1e9
+
+
+def test_an_empty_cell_is_nan():
+    lines = PLAIN.splitlines()
+    lines[12] = lines[12].rpartition(",")[0] + ","
+    assert np.flatnonzero(np.isnan(open_capture(write("a.csv", "\n".join(lines)), channel=1)[:])).tolist() == [10]
+
+
+@pytest.mark.parametrize("cut", range(2, 26))
+def test_a_last_row_that_is_cut(cut):
+    with pytest.warns(GpufpWarning, match="line 102"):
+        np.testing.assert_allclose(open_capture(write("a.csv", PLAIN[:-cut]), channel=1)[:], SECOND[:-1], atol=1e-6)
+
+
+@pytest.mark.parametrize("line", ["1e-9,oops,3", "1e-9,0.5", "1e-9,0.5,0.51e-9,0.5,0.5"])
+def test_a_bad_line_is_named(line):
+    lines = PLAIN.splitlines()
+    lines[12] = line
+    with pytest.raises(FileError, match=r"a\.csv: line 13"):
+        open_capture(write("a.csv", "\n".join(lines)))
+
+
+@pytest.mark.parametrize(
+    "text", ["Some notes about 3 radios\n", "file,label\na.cu8,1\nb.cu8,2\n", "1," * 100_000 + "\n"], ids=len
+)
+def test_text_that_is_not_samples(text):
+    with pytest.raises(FileError, match="no columns of samples"):
+        open_capture(write("a.csv", text))
