@@ -20,6 +20,10 @@ _HOMES = {
     "load": "fingerprinter",
     "evaluate": "evaluation",
     "cluster": "clustering",
+    "extract": "bulk.tables",
+    "identify": "bulk.tables",
+    "train": "bulk.training",
+    "read_bursts": "bulk.gathering",
 }
 
 __all__ = ["GpufpError", "GpufpWarning"]

@@ -229,7 +229,7 @@ def to_host(array: Any) -> np.ndarray:
 def driver_version() -> int | None:
     """The newest CUDA that the driver supports, such as 13000, or None where no GPU is visible. Needs no CuPy."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
     count, version = ctypes.c_int(), ctypes.c_int()

@@ -1,0 +1,58 @@
+"""How results reach standard output: aligned on a terminal, and with tabs between columns in a pipe."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gpufp.cli.progress import printable, rate_text, say
+from gpufp.errors import UsageError
+
+if TYPE_CHECKING:
+    from gpufp.bulk.inputs import Failure
+    from gpufp.bulk.tables import JobSummary
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        aligned = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        print(aligned if sys.stdout.isatty() else "\t".join(row))
+
+
+def print_json(facts: Any) -> None:
+    """JSON has no NaN, so that becomes null."""
+    plain = json.loads(json.dumps(facts, default=lambda value: value.tolist()), parse_constant=lambda _: None)
+    print(json.dumps(plain, indent=2))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def announce(summary: "JobSummary") -> None:
+    rows = f"{counted(summary.rows, 'row')} from {counted(summary.inputs - len(summary.failures), 'input')}"
+    flagged = [f"{count:,} {status}" for status, count in summary.statuses.items() if status != "ok"]
+    rows += f" ({', '.join(flagged)})" if flagged else ""
+    if summary.already_finished:
+        say(f"{summary.output} is already finished: {rows}")
+        return
+    where = f" on {', '.join(summary.devices)}" if summary.devices else ""
+    speed = rate_text(summary.samples / summary.seconds, "S")
+    say(f"wrote {rows} to {summary.output}{where}, in {summary.seconds:.1f} s ({speed})")
+    if summary.cutting.plan.decimation > 1:
+        channels = counted(len(summary.cutting.plan.centres), "channel")
+        say(f"narrow bursts were decimated by {summary.cutting.plan.decimation}, on {channels}")
+
+
+def job_facts(summary: "JobSummary") -> dict[str, Any]:
+    names = ("inputs", "rows", "statuses", "emitters", "empty", "already_finished", "devices", "seconds")
+    facts = {"output": str(summary.output)} | {name: getattr(summary, name) for name in names}
+    return facts | {"failures": [failure._asdict() for failure in summary.failures]}
+
+
+def fail_if_any(failures: Sequence["Failure"]) -> None:
+    """Each was warned of as it was met. This sets the exit status."""
+    if failures:
+        raise UsageError(f"{counted(len(failures), 'input')} could not be read; the result is from the others")
