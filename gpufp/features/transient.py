@@ -43,14 +43,16 @@ class Transient(Family):
             self.window = Window(window.before, min(window.after, _LONGEST_SETTLING * window.before))
             self.stepped_aside = None
 
-    def names(self) -> list[str]:
+    def blocks(self) -> dict[str, list[str]]:
         if self.window is None:
-            return []
-        amplitudes, frequencies = len(_bounds(self.window, 1)) - 1, len(_bounds(self.window, _step(self.window))) - 1
-        return [
-            *(f"transient_amplitude_{cell:02}" for cell in range(amplitudes)),
-            *(f"transient_frequency_{cell:02}" for cell in range(frequencies)),
-        ]
+            return {}
+        return {
+            block: [f"transient_{block}_{cell:02}" for cell in range(len(_bounds(self.window, step)) - 1)]
+            for block, step in (("amplitude", 1), ("frequency", _step(self.window)))
+        }
+
+    def names(self) -> list[str]:
+        return [name for names in self.blocks().values() for name in names]
 
     def compute(self, batch: Batch) -> Array:
         backend, xp, window = batch.backend, batch.backend.xp, self.window
@@ -65,6 +67,9 @@ class Transient(Family):
 
     def row_bytes(self, length: int) -> int:
         return BYTES_A_SAMPLE * max(length, sum(self.window or ()))
+
+    def describe(self) -> dict[str, Any]:
+        return {"window": self.window._asdict()} if self.window else {}
 
     def state(self) -> dict[str, Any]:
         return {"window": self.window and list(self.window), "stepped_aside": self.stepped_aside}

@@ -116,7 +116,7 @@ class TransientClassifier(ClassifierMixin, BaseEstimator):
         self,
         n_components: int = 4,
         *,
-        scaling: str = "standard",
+        scaling: str = "meanised",
         rho: float = 0.5,
         divide_by_first: bool = False,
         before: int | None = None,
