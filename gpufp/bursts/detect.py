@@ -1,31 +1,104 @@
-"""Finds bursts by their power."""
+"""The detector from end to end. Every step looks only a bounded way around, so windows can be cut anywhere."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from gpufp.bursts.bands import find_bands
 from gpufp.bursts.dc import receiver_dc
+from gpufp.bursts.edges import Edges, frame_edges, sample_edges
+from gpufp.bursts.floor import BLOCK, estimate_floor, gain_reach, memory_blocks
+from gpufp.bursts.merging import by_products, merge_parts
+from gpufp.bursts.spectrogram import SLAB, spectrogram
+from gpufp.bursts.tracks import follow
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
+from gpufp.bursts.window import Window
 from gpufp.device import Backend
 
 DETECTION_BLOCK = 1 << 24
 """A good size for `stop - start`, or a multiple of it: the margins that `detect` also reads are then a small share."""
 
+_LEAST_BINS, _LEAST_FRAMES = 64, 64  # A short recording gets fewer bins, to leave frames to measure the floor in.
+_SPARE_FRAMES = 128  # More than every tolerance on an edge together.
+_WORTH_MERGING, _CERTAIN = 14.0, 30.0  # Evidence. In 1e9 samples of noise the most was about 25.
+_CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
+
 
 def detect(read: Reader, length: int, start: int, stop: int, backend: Backend, settings: DetectionSettings) -> Bursts:
-    """The bursts that start in [start, stop) of a recording of `length` samples."""
-    parts, block = [Bursts.none()], 1 << 20
-    for first in range(start - start % block, min(stop, length), block):
-        x = backend.to_host(read(first, min(first + block, length))).astype(complex)
-        frames = np.nan_to_num(x[: len(x) // 64 * 64]).reshape(-1, 64)
-        if not len(frames):
-            continue
-        power = frames.var(axis=1)
-        floor = np.quantile(power, 0.1) + 1e-9 * power.max()
-        on = np.flatnonzero(power > 4 * floor)
-        for run in np.split(on, np.flatnonzero(np.diff(on) * 64 > settings.gap) + 1) if len(on) else []:
-            begin, burst = first + run[0] * 64, frames[run[0] : run[-1] + 1].ravel()
-            turn = np.vdot(burst[:-1], burst[1:]) / np.vdot(burst, burst)
-            width = min(1, np.sqrt(6 * (1 - abs(turn))) / np.pi)
-            row = begin, len(burst), np.angle(turn) / 2 / np.pi, width, 10 * np.log10(burst.var() / floor / width)
-            if start <= begin < stop:
-                parts.append(Bursts(*(np.array([value]) for value in row), receiver_dc(read, length, [begin], backend)))
+    """The bursts that start in [start, stop) of a recording of `length` samples.
+
+    Any partition of a recording gives the same rows as one call. Calls may run in several threads at once.
+
+    >>> from gpufp.device import CPU
+    >>> x = np.random.default_rng(0).normal(0, 0.01, 200_000).astype("f4").view("c8")
+    >>> x[30_000:35_000] += 1
+    >>> detect(lambda a, b: x[a:b], len(x), 0, len(x), CPU, DetectionSettings()).start
+    array([30000])
+    """
+    length, start, stop = int(length), max(int(start), 0), min(int(stop), int(length))
+    parts = [Bursts.none()]
+    if length >= _LEAST_BINS * SLAB:
+        bins = min(settings.bins, max(1 << (length // _LEAST_FRAMES).bit_length() - 1, _LEAST_BINS))
+        settings = replace(settings, bins=bins, gap=min(settings.gap, 256 * bins))
+        size = min(max(backend.batch_bytes() // 32, 1 << 22), _GPU_WINDOW) if backend.has_kernels else _CPU_WINDOW
+        for first in range(start, stop, size):
+            parts.append(_detect_in_window(read, length, first, min(first + size, stop), backend, settings))
     return Bursts.join(parts)
+
+
+def _margins(length: int, start: int, stop: int, settings: DetectionSettings) -> tuple[int, int, int]:
+    """Where the window must begin, where its floor becomes right, and where it must end.
+
+    A burst depends on the tracks that overlap its start, which begin and end within `longest` of it. They depend on the
+    shapes of their own blocks and those remembered, which depend on the gain a little way around them.
+    """
+    bins, longest = settings.bins, settings.longest
+    block, spare = BLOCK * SLAB * bins, _SPARE_FRAMES * bins + settings.gap
+    memory, gain = memory_blocks(longest, bins) * block, (2 * gain_reach(longest, bins) + 2) * SLAB * bins
+    tracked = max(start - longest - spare, 0) // block * block
+    end = max(-(-(stop + longest + spare) // block) * block, memory + block) + gain
+    return max(tracked - memory - gain, 0) // block * block, tracked, min(end, length)
+
+
+def _detect_in_window(
+    read: Reader, length: int, start: int, stop: int, backend: Backend, settings: DetectionSettings
+) -> Bursts:
+    bins, longest = settings.bins, -(-settings.longest // settings.bins) + 1
+    origin, tracked, end = _margins(length, start, stop, settings)
+    window = Window(read, origin, end - origin, backend)
+    spectra = spectrogram(window, bins)
+    floor = estimate_floor(spectra, settings.longest, backend)
+    bands = find_bands(spectra, floor, range((tracked - origin) // (SLAB * bins), len(spectra.units)), backend)
+    tracks = follow(spectra, floor, bands, -(-settings.gap // bins), longest, backend)
+    tracks = merge_parts(tracks.take(tracks.evidence > _WORTH_MERGING), spectra, window, longest)
+
+    snr_db = 10 * np.log10(tracks.power / tracks.width)
+    distance = np.maximum(start - origin - tracks.first * bins, tracks.first * bins + origin - stop)
+    wanted = (tracks.evidence > _CERTAIN) & (snr_db > settings.min_snr_db - 3) & (distance < _SPARE_FRAMES * bins // 4)
+    tracks = tracks.take(wanted & ~by_products(tracks))
+    if not len(tracks):
+        return Bursts.none()
+    rises, falls = (frame_edges(tracks, inward, spectra, floor, backend) for inward in (1, -1))
+    # A signal that is already on when the recording begins is a burst only if it ends, and is no higher floor.
+    on_at_first = (origin == 0) & (rises.frame <= 1) & ~rises.is_real
+    ends = falls.is_real & (tracks.last - tracks.first < longest) & (~tracks.whole_band | (falls.contrast > 10))
+    real = rises.is_real | (on_at_first & ends)
+    tracks, on_at_first = tracks.take(real), on_at_first[real]
+    rises, falls = (Edges(*(column[real] for column in edges)) for edges in (rises, falls))
+
+    dc = receiver_dc(read, length, origin + rises.frame * bins, backend)
+    first, solid = sample_edges(tracks, rises, 1, dc, spectra, window)
+    last, _ = sample_edges(tracks, falls, -1, dc, spectra, window)
+    first = np.where(on_at_first, 0, first)
+    last = np.where(falls.is_real & (last > first), last, falls.frame * bins)
+    last = np.where(~falls.is_real & (falls.frame >= spectra.frames - 1), window.length, last)
+    lengths = np.clip(last - first, 1, settings.longest)
+
+    width = np.minimum(tracks.width, spectra.kept)
+    snr_db = 10 * np.log10(tracks.energy / np.maximum(lengths / bins, 0.5) / width)
+    first += origin
+    if len(first) and len(np.unique((np.r_[first, origin + rises.frame * bins]) >> 24)) > 1:
+        dc = receiver_dc(read, length, first, backend)
+    bursts = Bursts(first, lengths, spectra.frequency(tracks.centre), width / bins, snr_db, dc)
+    bursts = bursts.take(solid & (snr_db >= settings.min_snr_db) & (first >= start) & (first < stop))
+    return bursts.take(np.lexsort((bursts.frequency, bursts.start)))

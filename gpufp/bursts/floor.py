@@ -1,0 +1,133 @@
+"""The noise floor: a gain for each slab, which follows steps at once, times a shape for each bin of each block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gpufp.bursts.spectrogram import SLAB, Spectrogram
+from gpufp.device import Array, Backend
+
+BLOCK = 64
+"""Slabs that share a shape."""
+
+_LOW_BINS = 10  # A slab's level is the power that one bin in this many is under.
+_DYNAMIC_RANGE = 1e7  # Gives a floor to recordings without noise.
+_POOL = 8  # Bins that are averaged where one is too noisy.
+_LOOKED_AT = 16  # Slabs of a block in which short pauses are looked for.
+_PAUSE_SHARE, _PAUSE_LEVEL = 16, 0.61  # One pooled pair of noise frames in 16 is under 0.61 of the mean.
+
+
+@dataclass(frozen=True)
+class Floor:
+    """A cell of noise has the mean `gain[slab] / weights[block, bin]`, in the recording's own units."""
+
+    gain: np.ndarray
+    weights: Array
+    raised: np.ndarray
+    """[slabs], on the host: how far the whole band stands above the floor."""
+
+
+def gain_reach(longest: int, bins: int) -> int:
+    """Half the slabs for which the whole band must stay raised, to be taken for a change of gain."""
+    return max(longest // (16 * SLAB * bins), 2)
+
+
+def memory_blocks(longest: int, bins: int) -> int:
+    """The earlier blocks whose shape is remembered, so that a burst does not become its own floor."""
+    return -(-longest // (BLOCK * SLAB * bins))
+
+
+def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floor:
+    xp, slabs = backend.xp, len(spectra.units)
+    rank, step = spectra.kept // _LOW_BINS, slabs if backend.has_kernels else 4 * BLOCK
+    ordered = (xp.sort(spectra.sums[first : first + step], axis=1) for first in range(0, slabs, step))
+    extremes = backend.to_host(xp.concatenate([xp.stack([part[:, rank], part[:, -1]], axis=1) for part in ordered]))
+    level, peak = extremes.T * spectra.units / SLAB
+    whole = max(spectra.frames // SLAB, 1)
+    gain = _gain(level[:whole], peak[:whole], gain_reach(longest, spectra.bins))
+    gain = np.pad(gain, (0, slabs - whole), "edge")
+    scales = backend.asarray(np.minimum(spectra.units / gain, 1e20).astype(np.float32))
+
+    # The last block reaches back, so as to be as long as the others.
+    size = min(BLOCK, whole)
+    members = np.minimum(np.arange(0, slabs, BLOCK), whole - size)[:, None] + np.arange(size)
+    together = len(members) if backend.has_kernels else 4
+    parts = [_shapes(spectra, scales, members[n : n + together], backend) for n in range(0, len(members), together)]
+    shapes, lowered = xp.concatenate([part[0] for part in parts]), xp.concatenate([part[1] for part in parts])
+
+    memory = min(memory_blocks(longest, spectra.bins), len(shapes) - 1)
+    remembered = np.maximum(np.arange(len(shapes)) - memory, 0)[:, None] + np.arange(memory + 1)
+    weights = 1 / shapes[backend.asarray(remembered)].min(axis=1)
+    return Floor(gain, weights, level / gain * backend.to_host(lowered)[np.arange(slabs) // BLOCK])
+
+
+def _around(values: np.ndarray, reach: int) -> np.ndarray:
+    """[2 * reach + 1, len(values)]: each value's neighbourhood."""
+    return sliding_window_view(np.pad(values, reach, "edge"), len(values))
+
+
+def _gain(level: np.ndarray, peak: np.ndarray, reach: int) -> np.ndarray:
+    """A morphological opening, which removes short rises and leaves steps where they are."""
+    if len(level) <= 2 * reach:
+        lasting = np.full(len(level), level.min())
+    else:
+        # One slab more, so that the slab with a step in it has the higher gain.
+        lasting = _around(_around(level, reach).min(axis=0), reach + 1).max(axis=0)
+    return np.maximum(lasting, _around(peak, reach).max(axis=0) / _DYNAMIC_RANGE + 1e-200)
+
+
+def _shapes(spectra: Spectrogram, scales: Array, members: np.ndarray, backend: Backend) -> tuple[Array, Array]:
+    """[blocks, kept] for the blocks whose slabs are `members`, and by how much pauses lowered most of each one."""
+    xp, (blocks, size) = backend.xp, members.shape
+    slabs = backend.asarray(members)
+    steady = _quiet_mean(spectra.sums[slabs] * (scales[slabs] / SLAB)[..., None], xp).reshape(blocks, -1, _POOL)
+    pooled = _pool(steady, xp)
+    # Only a spur, or the edge of a filter, differs from its neighbours by more than chance.
+    chance = 1 + 3.5 / (SLAB * size) ** 0.5
+    steady = xp.where((steady < pooled * chance) & (steady * chance > pooled), pooled, steady)
+
+    # Traffic can be so dense that no whole slab is quiet, so pairs of frames get their own estimate.
+    stride = max(size // _LOOKED_AT, 1)
+    uneven = np.arange(size // stride) * stride + (np.arange(size // stride) * 0.618034 % 1 * stride).astype(int)
+    slabs = backend.asarray(members[:, uneven])
+    frames = spectra.cells.reshape(-1, SLAB // 2, 2, spectra.kept)[slabs]
+    pairs = (frames[..., 0, :] + frames[..., 1, :]).reshape(*slabs.shape, SLAB // 2, -1, _POOL)
+    pairs = (_pool(pairs, xp)[..., 0] * scales[slabs][..., None, None]).reshape(blocks, -1, pooled.shape[1])
+    paused = xp.sort(pairs, axis=1)[:, pairs.shape[1] // _PAUSE_SHARE, :, None] / (2 * _PAUSE_LEVEL)
+    # A steady narrow signal also dips by chance, but not to the floor beside it.
+    beside = xp.minimum(xp.roll(pooled, 2, axis=1), xp.roll(pooled, -2, axis=1))
+    keyed = (paused < 0.55 * pooled) & ((paused < 1.7 * beside) | (paused < 0.1 * pooled))
+    # Pauses of exact zeros are lost samples or padding, unless the floor beside them is as low.
+    paused = xp.maximum(paused, xp.where(paused > 0, pooled / 1e6, pooled.min(axis=1, keepdims=True)))
+    lowered = xp.sort(xp.where(keyed, pooled / paused, 1)[..., 0], axis=1)[:, pooled.shape[1] // _LOW_BINS]
+    return xp.where(keyed, paused, steady).reshape(blocks, -1), lowered
+
+
+def _pool(groups: Array, xp: Array) -> Array:
+    """The mean of a last axis of 8, in an order that is the same for any batch."""
+    for _ in range(3):
+        groups = groups[..., ::2] + groups[..., 1::2]
+    return groups / _POOL
+
+
+def _quiet_mean(powers: Array, xp: Array) -> Array:
+    """The mean over axis 1 of the values that are not far above it, found by growing it from the least of them.
+
+    Powers are over the gain, which most bins are above, so a floor under one can only come from lost samples.
+    """
+    mean = xp.maximum(powers.min(axis=1) * 1.75, 1)
+    for _ in range(3):
+        quiet = (powers < 2.1 * mean[:, None]).astype(np.float32)
+        mean = xp.maximum(_total(powers * quiet, xp) / quiet.sum(axis=1), 1)
+    return mean
+
+
+def _total(values: Array, xp: Array) -> Array:
+    """The sum over axis 1 by halves, because a GPU's own sum takes its order from the size of the batch."""
+    while (count := values.shape[1]) > 1:
+        halves = values[:, : count // 2] + values[:, count - count // 2 :]
+        if count % 2:
+            halves[:, 0] += values[:, count // 2]
+        values = halves
+    return values[:, 0]
