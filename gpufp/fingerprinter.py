@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpufp import __version__
-from gpufp.device import CPU, Array, like_input, on_gpu, select_backend, to_host
+from gpufp.device import CPU, Array, like_input, on_gpu, select_backend
 from gpufp.errors import DeviceError, GpufpWarning, UsageError, check_choice, check_whole
 from gpufp.features.feature_set import FeatureSet, parse_ignore
 from gpufp.features.pipeline import Rows, by_length, count_rows, pick_rows
@@ -27,7 +27,9 @@ from gpufp.transforms.steady_state import Settings
 from gpufp.verdicts import Verdicts
 
 METHODS = ("auto", "transient")
-AUTO_FEATURES = ("reference", "moments", "transient", "entropies", "profiles")
+AUTO_FEATURES = ("reference", "moments", "constellation", "transient", "entropies", "profiles")
+_RULES = {"components": "grey", "published": "trees"}
+"""The studies' features go to the studies' classifiers."""
 _LONGEST_MAP = 16384
 """Above this many samples a map costs far more than all else and pools away all detail, so "auto" leaves it out."""
 
@@ -52,6 +54,12 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
     >>> model.identify(labelled_bursts(3, bursts=1, seed=1).x).nearest.tolist()
     ['emitter-01', 'emitter-02', 'emitter-03']
     """
+
+    acquisition_: dict[str, Any]
+    """How the bursts were cut from their captures. It is the caller's to fill, and is saved with the model."""
+    n_features_in_: int | None
+    """The longest training burst. Longer ones are cut to it."""
+    complex_: bool | None
 
     def __init__(
         self,
@@ -95,12 +103,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         bursts = by_length(x)
         classes, emitters = number_emitters(labels, count_rows(bursts))
         check_counts(classes, emitters)
-        return self._fit_numbered(bursts, classes, emitters, number_groups(groups, len(emitters)), strict=True)
-
-    def _fit_numbered(
-        self, bursts: list[Rows], classes: np.ndarray, emitters: np.ndarray, groups: np.ndarray, *, strict: bool
-    ) -> Self:
-        """Without `strict` an emitter may have a single burst, as when `evaluate` holds out its other one."""
+        groups = number_groups(groups, len(emitters))
         seed, backend = self._checked_seed(), select_backend(self.device)
         chosen = at_most(self.max_bursts, emitters, np.random.default_rng(seed))
         bursts, emitters, groups = pick_rows(bursts, chosen), emitters[chosen], groups[chosen]
@@ -109,7 +112,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         is_complex = _is_complex(bursts)
         features.fit(bursts, emitters, backend)
         values, status = features.compute(bursts, backend, host=True)
-        table = _usable(Table(values, emitters, groups), status == Status.OK, classes, strict=strict)
+        table = _usable(Table(values, emitters, groups), status == Status.OK, classes)
         self._train(features, table, classes, np.bincount(table.emitters), seed)
         self.n_features_in_, self.complex_, self.acquisition_ = longest, is_complex, {}
         return self
@@ -125,7 +128,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         features, values = table_features(values, names, None if self._is_auto else self.features, self._feature_set)
         classes, emitters = number_emitters(labels, len(values))
         table = Table(values, emitters, number_groups(groups, len(values)))
-        table = _usable(table, np.isfinite(values).all(axis=1), classes, strict=True)
+        table = _usable(table, np.isfinite(values).all(axis=1), classes)
         table = table.rows(at_most(self.max_bursts, table.emitters, np.random.default_rng(seed)))
         self._train(features, table, classes, np.bincount(table.emitters), seed)
         self.n_features_in_, self.complex_, self.acquisition_ = None, None, {}
@@ -151,14 +154,14 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         new, memory = Table(values, emitters[chosen], groups[chosen]), old.memory
         memory = memory._replace(emitters=renumbered[memory.emitters])
         joined = Table(*(np.concatenate(pair) for pair in zip(memory, new, strict=True)))
-        table = _usable(joined, np.r_[np.ones(len(memory.values), bool), status == Status.OK], classes, strict=True)
+        table = _usable(joined, np.r_[np.ones(len(memory.values), bool), status == Status.OK], classes)
         counts = np.bincount(new.emitters[status == Status.OK], minlength=len(classes))
         counts[renumbered] += self.counts_
         self._train(old.features, table, classes, counts, seed)
         return self
 
     def _train(self, features: FeatureSet, table: Table, classes: np.ndarray, counts: np.ndarray, seed: int) -> None:
-        rule = {("components",): "grey", ("published",): "trees"}.get(tuple(f.name for f in features.families), "auto")
+        rule = _RULES.get(",".join(family.name for family in features.families), "auto")
         self.recogniser_ = Recogniser.fit(features, table, rule, select_backend(self.device), seed)
         self.classes_, self.counts_ = classes, counts
 
@@ -229,12 +232,19 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         warnings.warn(f"{problem}, so their predictions are masked. identify says which", GpufpWarning, stacklevel=2)
         return np.ma.masked_array(nearest, unusable)
 
+    def predict_by_family(self, x: Any) -> dict[str, np.ndarray]:
+        """What `predict` would say of usable bursts if each family that applies were the only one."""
+        bursts, backend = self._bursts(x), select_backend(self.device)
+        nearest = self.recogniser_.nearest_by_family(bursts, backend, self._checked_seed())
+        return {family: self.classes_[emitters] for family, emitters in nearest.items()}
+
     def identify(self, x: Any) -> Verdicts:
         """Status, emitter or "unknown", nearest emitter, confidence and novelty, in one pass. Thread-safe."""
         (probabilities, novelty, _), status = self._score(x, host=True)
-        nearest = np.where(status == Status.OK, self.classes_.astype(object)[probabilities.argmax(axis=1)], None)
+        nearest = self.classes_.astype(object)[probabilities.argmax(axis=1)]
+        nearest[status != Status.OK] = None
         emitter = np.where(novelty > self._checked_threshold(), UNKNOWN, nearest)
-        return Verdicts(STATUS_NAMES[to_host(status)], emitter, nearest, probabilities.max(axis=1), novelty)
+        return Verdicts(STATUS_NAMES[status], emitter, nearest, probabilities.max(axis=1), novelty)
 
     def summary(self) -> dict[str, Any]:
         """What training found, as JSON values."""
@@ -282,8 +292,7 @@ def load(path: str | os.PathLike[str], *, device: str = "auto") -> Fingerprinter
     select_backend(device)
     state, plain = read_archive(path)
     try:
-        options = {key: tuple(value) if isinstance(value, list) else value for key, value in plain["options"].items()}
-        model = Fingerprinter(**options, device=device)
+        model = Fingerprinter(**plain["options"] | {"ignore": tuple(plain["options"]["ignore"])}, device=device)
         model.recogniser_ = Recogniser.from_state(state)
         model.classes_ = np.array(plain["classes"], np.dtype(plain["class_type"]))
         model.counts_, model.acquisition_ = np.array(plain["counts"], int), dict(plain["acquisition"])
@@ -307,10 +316,9 @@ def _is_complex(bursts: list[Rows]) -> bool:
     return kinds == {True}
 
 
-def _usable(table: Table, usable: np.ndarray, classes: np.ndarray, *, strict: bool) -> Table:
+def _usable(table: Table, usable: np.ndarray, classes: np.ndarray) -> Table:
     left_out = int(np.sum(~usable))
-    if strict:
-        check_counts(classes, table.emitters[usable], left_out)
+    check_counts(classes, table.emitters[usable], left_out)
     if left_out:
         problem = f"{left_out:,} of {len(usable):,} bursts are silent, not finite or too short"
         warnings.warn(f"{problem}, and are left out of training", GpufpWarning, stacklevel=3)

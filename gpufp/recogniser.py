@@ -17,6 +17,13 @@ from gpufp.models.selection import Block
 from gpufp.transforms.segments import Status
 
 _REMEMBERED, _REMEMBERED_EACH = 8192, (16, 256)
+_EXPOSURES = {
+    "reference/carrier": 0,
+    "moments/carrier": 0,
+    "reference/faults": 1,
+    "reference/residual": 1,
+    "constellation/all": 1,
+}
 _NO_EVIDENCE = 10.0
 """The novelty of a burst in which no feature could be measured, such as one that lacks a turn-on."""
 
@@ -28,7 +35,7 @@ def blocks_of(features: FeatureSet) -> list[Block]:
         reasons = "; ".join(f"{family.name}: {family.stepped_aside}" for family in features.families)
         raise UsageError(f'no feature family applies to these bursts ({reasons}). Try the default, features="auto"')
     return [
-        Block(block, np.array([places[name] for name in names]), block.endswith("/carrier"))
+        Block(block, np.array([places[name] for name in names]), _EXPOSURES.get(block, 2))
         for block, names in blocks.items()
     ]
 
@@ -91,6 +98,17 @@ class Recogniser:
         if not len(values):
             return Scores(xp.zeros((0, len(self.classifier.nearness.exemplars))), xp.zeros(0), xp.zeros((0, 2)))
         return Scores(*map_batches(work, values, backend, row_bytes=self.classifier.row_bytes))
+
+    def nearest_by_family(self, groups: list[Rows], backend: Backend, seed: int) -> dict[str, np.ndarray]:
+        """Each burst's emitter by a classifier that is trained again, from memory, on one family."""
+        names, values = self.features.names(), self.features.compute(groups, backend, host=False)[0]
+        nearest = {}
+        for family in self.features.giving(names).families:
+            features = self.features.giving(family.names())
+            table = self.memory._replace(values=self.memory.values[:, list(map(names.index, features.names()))])
+            alone = Recogniser.fit(features, table, self.classifier.report["rule"], backend, seed)
+            nearest[family.name] = backend.to_host(alone.score_values(values, names, backend)[0].argmax(axis=1))
+        return nearest
 
     def families(self) -> list[dict[str, Any]]:
         """For each family that was on offer, whether it is in use, and why not."""

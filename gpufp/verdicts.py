@@ -84,7 +84,7 @@ def vote(nearest: Any, emitter: Any, confidence: Any, groups: Any = None, *, run
     winners[pairs[for_pair] // max(len(names), 1)] = pairs[for_pair] % max(len(names), 1)
 
     backs_winner = counted & (choices == winners[ballots])
-    winner = np.append(names, None)[winners]
+    winner = np.array([*names, None], object)[winners]
     voters = np.where(bursts > 0, bursts, np.nan)
     agreement = np.where(is_unknown, strangers, total(backs_winner)) / voters
     verdict = np.where(is_unknown, UNKNOWN, winner)

@@ -1,4 +1,4 @@
-"""Finds a known waveform in each burst: its delay, carrier offset and gain, to a small fraction of a sample and a bin."""
+"""Finds a known waveform in each burst: its delay, carrier offset and gain, to a fraction of a sample and a bin."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,7 +29,7 @@ def delayed(samples: np.ndarray, delays: np.ndarray) -> np.ndarray:
 
 
 def least_squares(basis: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndarray:
-    """[2 * sample, term]: takes a complex row, seen as floats, to the real factors of the complex `basis` [term, sample]."""
+    """[2 * sample, term]: takes a complex row, seen as floats, to the real factors of `basis` [term, sample]."""
     terms = np.ascontiguousarray(basis, complex).view(float)
     weighted = terms * weights.repeat(2)
     gram = weighted @ terms.T

@@ -16,30 +16,29 @@ from gpufp.features.baseband import (
 )
 
 _LAGS = 24
-_LINE = 30.0
+_LINE = 20.0
 """Times the mean of the spectrum around it: a line, where chance reaches about ten."""
-_NEAR = 1 / 16
-
-
-def spectrum_centre(rows: Array, backend: Backend) -> Array:
-    """The centre of the squared, smoothed spectrum, which white noise hardly moves."""
-    lags = autocorrelation(rows, min(_LAGS, rows.shape[1] // 2), backend)
-    # Lag 0 also holds the noise, so lag 1 stands in for its size.
-    turn = (lags[:, 2:] * lags[:, 1:-1].conj()).sum(axis=1) + lags[:, 1] * backend.xp.abs(lags[:, 1])
-    return backend.xp.angle(turn) / (2 * np.pi)
+_OFF_CENTRE, _LEAST_REACH = 0.8, 1 / 16
+"""How far echoes may move the centre of the spectrum, in root mean square bandwidths."""
 
 
 def estimate_carrier(rows: Array, backend: Backend) -> Array:
-    """The spectrum's centre, made exact where the fourth power shows a line there, as for PSK, QAM and a tone."""
+    """The spectrum's centre, made exact where the fourth power shows a line near it, as for PSK, QAM and a tone."""
     xp, length = backend.xp, rows.shape[1]
-    centre = spectrum_centre(rows, backend)
-    centred = rows * tones(-centre, 0, length, backend)
-    size = fast_length(2 * length)
-    squares = centred**2
-    near = backend.asarray(np.abs(np.fft.fftfreq(size)) < _NEAR)
-    spectrum = power(backend.fft.fft(squares**2 / (power(centred) + TINY), size)) * near
+    lags = autocorrelation(rows, min(_LAGS, length // 2), backend)
+    # The centre of the squared spectrum. Lag 0 also holds the noise, so lag 1 stands in for its size.
+    turn = (lags[:, 2:] * lags[:, 1:-1].conj()).sum(axis=1) + lags[:, 1] * xp.abs(lags[:, 1])
+    centre = xp.angle(turn) / (2 * np.pi)
+    fall = xp.clip(xp.abs(lags[:, 2]) / (xp.abs(lags[:, 1]) + TINY), 0.3, 1)
+    bandwidth = xp.sqrt(-xp.log(fall) / 6) / np.pi
+
+    centred, size = rows * tones(-centre, 0, length, backend), fast_length(2 * length)
+    # The two tones of FSK are lines too, but lie a whole bandwidth from the centre.
+    reach = xp.maximum(4 * _OFF_CENTRE * bandwidth, _LEAST_REACH)
+    is_near = backend.asarray(np.abs(np.fft.fftfreq(size)), np.float32) < reach[:, None]
+    spectrum = power(backend.fft.fft((centred**2) ** 2 / (power(centred) + TINY), size)) * is_near
     line, height = peak_frequency(spectrum, backend)
-    is_line = height > _LINE * spectrum.mean(axis=1) / (2 * _NEAR) * min(1, length / 1024) ** 0.5
+    is_line = height > _LINE * min(1, length / 1024) ** 0.5 * spectrum.mean(axis=1) / (2 * reach)
     return wrapped(centre + xp.where(is_line, line / 4, 0))
 
 

@@ -40,7 +40,7 @@ class Family:
         raise NotImplementedError
 
     def blocks(self) -> dict[str, list[str]]:
-        """Names that a classifier takes or leaves together. Only `carrier_*` ones may measure the carrier."""
+        """Names that a classifier takes or leaves together. Names that measure the carrier start `carrier_`."""
         return {"all": self.names()}
 
     def compute(self, batch: Batch) -> Array:

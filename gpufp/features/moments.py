@@ -1,5 +1,7 @@
 """The `moments` family: statistics that need no fixed waveform."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from gpufp.device import Array, Backend
@@ -116,12 +118,12 @@ def _cycles(rows: Array, backend: Backend) -> Array:
     """The strongest rhythm, such as the symbol rate, in each quarter octave from half the sample rate down."""
     xp, length = backend.xp, rows.shape[1]
     size = fast_length(max(2 * length, 1024))
-    strength = 0
+    strength: Array = 0
     for step in (0, 4, 12):
         step = min(step, length // 2)
         product = (rows[:, step:] * rows[:, : length - step].conj()).real
         strength += power(backend.fft.rfft(product - product.mean(axis=1, keepdims=True), size))
     # Borders fall between the quarter octaves, so a period of 2^k samples lies in the middle of a band.
     borders = np.minimum(size / 2 * 2 ** ((0.5 - np.arange(_CYCLES + 1)) / 4), size // 2).round().astype(int)
-    peaks = [strength[:, low : high + 1].max(axis=1) for high, low in zip(borders, borders[1:], strict=False)]
+    peaks = [strength[:, low : high + 1].max(axis=1) for high, low in pairwise(borders)]
     return xp.log(xp.stack(peaks, axis=1) / length**2 + 1e-9)

@@ -11,7 +11,7 @@ from gpufp.batching import map_batches
 from gpufp.device import Array, Backend, to_host
 from gpufp.errors import UsageError, check_choice
 from gpufp.features.family import Batch, Family
-from gpufp.transforms.segments import MIN_SAMPLES, Status, as_rows, blank_unusable, normalise
+from gpufp.transforms.segments import MIN_SAMPLES, STATUS_NAMES, Status, as_rows, blank_unusable, normalise
 from gpufp.transforms.steady_state import Analysis, Settings
 
 DEFAULT_FEATURES = ("entropies", "profiles")
@@ -22,6 +22,7 @@ FAMILIES = {
     "published": "spectral.Published",
     "reference": "reference.Reference",
     "moments": "moments.Moments",
+    "constellation": "constellation.Constellation",
     "components": "components.Components",
     "transient": "transient.Transient",
 }
@@ -88,6 +89,13 @@ def usable_unit_rows(groups: list[Rows], backend: Backend) -> list[Rows]:
             )
             usable.append(Rows(places[status == Status.OK], unit[status == Status.OK]))
     return [rows for rows in usable if len(rows.places)]
+
+
+def usable_bursts(groups: list[Rows], backend: Backend) -> tuple[list[np.ndarray], np.ndarray]:
+    """The usable bursts in their first order, at unit power on the host, and the name of every burst's status."""
+    bursts = {place: row for rows in usable_unit_rows(groups, backend) for place, row in zip(*rows, strict=True)}
+    status = compute_features([], groups, backend, host=True)[1]
+    return [bursts[place] for place in sorted(bursts)], STATUS_NAMES[status]
 
 
 def features_of_rows(

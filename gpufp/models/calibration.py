@@ -13,8 +13,8 @@ _WORST_LOSS = 7.0
 _STEPS = 40
 _TYPICAL, _RARE = 0.05, 0.005
 """The tail that held-out bursts can measure in spite of outliers, and the tail at which a burst is a stranger."""
-DRIFT = 1.5
-"""How far an emitter may move after training, in units of its scatter during training, and still be itself."""
+_DRIFT, _UNSEEN_DRIFT = 1.5, 2.5
+"""How far an emitter may move after training, in units of its scatter. One recording shows less of it than several."""
 
 
 def softmax(logits: Array, xp: Any = np) -> Array:
@@ -57,11 +57,11 @@ def fit_weights(terms: np.ndarray, emitters: np.ndarray) -> np.ndarray:
     return np.exp(best.x)
 
 
-def novelty_limits(distances: np.ndarray, dimensions: tuple[int, int]) -> np.ndarray:
-    """For each column of held-out `distances`, measured in that many `dimensions`, where strangers begin."""
-    freedom = np.maximum(dimensions, 1)
-    typical, rare = np.sqrt(chdtri(freedom, _TYPICAL)), np.sqrt(chdtri(freedom, _RARE))
-    measured = np.quantile(distances, 1 - _TYPICAL, axis=0) / typical
+def novelty_limit(distances: np.ndarray, freedom: float, *, leaky: bool) -> float:
+    """Where strangers begin, from held-out bursts' `distances` to their own emitters in `freedom` dimensions."""
+    typical, rare = np.sqrt(chdtri(freedom, [_TYPICAL, _RARE]))
     # Few bursts may well understate the scatter: this is two standard errors of its estimate.
-    doubt = 1 + np.sqrt(2 / len(distances))
-    return np.hypot(rare * np.where(freedom == 1, np.maximum(measured, 1), measured) * doubt, DRIFT)
+    doubt = 1 + np.sqrt(2 / (len(distances) * freedom))
+    return float(
+        np.hypot(np.quantile(distances, 1 - _TYPICAL) * rare / typical * doubt, _UNSEEN_DRIFT if leaky else _DRIFT)
+    )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufp.device import CPU, Array, Backend
-from gpufp.models.calibration import balance, fit_weights, novelty_limits, softmax
+from gpufp.models.calibration import balance, fit_weights, novelty_limit, softmax
 from gpufp.models.discriminant import Discriminant, Scaler, Scatter
 from gpufp.models.folds import make_folds
 from gpufp.models.grey import GreyRelationalClassifier
@@ -48,7 +48,8 @@ class Classifier:
     scaler: Scaler
     nearness: Nearness
     weights: np.ndarray
-    limits: np.ndarray
+    limit: float
+    """The distance at which novelty is 1."""
     decider: Trees | Table
     """The trees, or the grey classifier's references."""
     report: dict[str, Any]
@@ -66,8 +67,9 @@ class Classifier:
         columns = columns_of(chosen.blocks)
         scaled = scaled[:, columns]
         nearness = Nearness.fit(Scatter.of(scaled, table.emitters, table.groups), np.arange(len(columns)))
-        limits = novelty_limits(chosen.distances, (nearness.space.rank, len(columns) - nearness.space.rank))
+        limit = novelty_limit(chosen.distances, nearness.space.freedom, leaky=validation.leaky)
         report: dict[str, Any] = {
+            "rule": rule,
             "accuracy": chosen.accuracy,
             "leaky": folds.leaky.tolist(),
             "blocks": [block.name for block in chosen.blocks],
@@ -84,7 +86,7 @@ class Classifier:
             weights, logits = say * chosen.weights, say * chosen.logits
             decider = fit_trees(scaled[validation.rows], logits, validation.emitters, fold == fold[0], backend, rng)
             report["xgboost"] = {"device": decider.trained_on, "rounds": decider.booster(backend).num_boosted_rounds()}
-        return cls(columns, scaler.select(columns), nearness, weights, limits, decider, report)
+        return cls(columns, scaler.select(columns), nearness, weights, limit, decider, report)
 
     @property
     def row_bytes(self) -> int:
@@ -99,8 +101,7 @@ class Classifier:
         else:
             logits = _grey_terms(self.decider, values, backend) @ weights
         probabilities = softmax(logits, xp)
-        distances = self.nearness.distances(points, probabilities.argmax(axis=1), backend)
-        novelty = (distances / backend.asarray(self.limits)).max(axis=1)
+        novelty = self.nearness.distances(points, probabilities.argmax(axis=1), backend) / self.limit
         coordinates = xp.concatenate([points[:, :2], xp.zeros((len(points), 1))], axis=1)[:, :2]
         return Scores(probabilities, novelty, coordinates)
 
@@ -112,21 +113,23 @@ class Classifier:
             "scale": self.scaler.scale,
             "axes": self.nearness.space.axes,
             "centres": self.nearness.space.centres,
+            "contrasts": self.nearness.space.contrasts,
             "exemplars": self.nearness.exemplars,
             "log_shares": self.nearness.log_shares,
             "weights": self.weights,
-            "limits": self.limits,
+            "limit": self.limit,
             "report": self.report,
         } | ({"trees": decider.raw} if isinstance(decider, Trees) else {"references": decider._asdict()})
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Classifier":
         report, scaler = state["report"], Scaler(state["centre"], state["scale"])
-        nearness = Nearness(Discriminant(state["axes"], state["centres"]), state["exemplars"], state["log_shares"])
+        space = Discriminant(state["axes"], state["centres"], state["contrasts"])
+        nearness = Nearness(space, state["exemplars"], state["log_shares"])
         decider = (
             Trees(state["trees"], report["xgboost"]["device"]) if "trees" in state else Table(**state["references"])
         )
-        return cls(state["columns"], scaler, nearness, state["weights"], state["limits"], decider, report)
+        return cls(state["columns"], scaler, nearness, state["weights"], state["limit"], decider, report)
 
 
 def _grey_terms(references: Table, values: Array, backend: Backend) -> Array:

@@ -11,6 +11,8 @@ _OUTLIER = 4.0
 _LEAST_SCATTER = 1e-3
 """Of the spread between emitters. No real emitter repeats itself better, whatever a few clean bursts suggest."""
 _LEAST_SHRINKAGE = 1e-3
+_TELLING, _LEAST_SHARE = 4.0, 0.01
+"""A direction counts half toward novelty where emitters vary by this many times the variance of their own bursts."""
 _NORMAL_90 = 1.6449
 
 
@@ -106,6 +108,8 @@ class Discriminant:
     """[column, coordinate]."""
     centres: np.ndarray
     """[emitter, coordinate]."""
+    contrasts: np.ndarray
+    """[coordinate, direction], each as long as emitters are likely to differ along it, known or not. At most 1."""
 
     @classmethod
     def fit(cls, scatter: Scatter, columns: np.ndarray) -> "Discriminant":
@@ -114,7 +118,19 @@ class Discriminant:
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
         means = scatter.means[:, columns] @ whitening
         turn = np.linalg.svd(means - means.mean(axis=0), full_matrices=len(means) < len(columns))[2].T
-        return cls(whitening @ turn, means @ turn)
+        axes = whitening @ turn
+
+        # A few emitters span few directions, so each feature that varies among them may also vary on its own.
+        among = np.atleast_2d(np.cov(scatter.means[:, columns], rowvar=False))
+        spreads, directions = np.linalg.eigh(axes.T @ (among + np.diag(np.diag(among))) @ axes / 2)
+        shares = np.maximum(spreads / (spreads + _TELLING), _LEAST_SHARE)
+        return cls(axes, means @ turn, directions * np.sqrt(shares / shares.max()))
+
+    @property
+    def freedom(self) -> float:
+        """How many equal directions the contrasts amount to."""
+        shares = (self.contrasts**2).sum(axis=0)
+        return float(shares.sum() ** 2 / (shares**2).sum())
 
     @property
     def rank(self) -> int:

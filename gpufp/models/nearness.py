@@ -66,6 +66,6 @@ class Nearness:
         return terms - terms.max(axis=1, keepdims=True)
 
     def distances(self, points: Array, emitters: Array, backend: Backend = CPU) -> Array:
-        """[row, 2] from each row's emitter: along the axes that part the known emitters, and along all the others."""
-        squares, rank = (points - backend.asarray(self.space.centres)[emitters]) ** 2, self.space.rank
-        return backend.xp.sqrt(backend.xp.stack([squares[:, :rank].sum(axis=1), squares[:, rank:].sum(axis=1)], axis=1))
+        """From each row's emitter, along the directions in which a stranger is likely to differ."""
+        gaps = (points - backend.asarray(self.space.centres)[emitters]) @ backend.asarray(self.space.contrasts)
+        return backend.xp.sqrt((gaps**2).sum(axis=1))

@@ -14,10 +14,10 @@ from gpufp.models.nearness import Nearness
 _MOST_HELD_OUT = 3000
 _BLOCK_PRICE = 0.004
 """The log loss that a block must save to be worth having."""
-_LEAK_PRICE = 0.06
-"""What it must save to be the first that a channel can colour, when only one recording vouches for it."""
-_WITNESS = 0.5
-"""A block that alone removes this share of the doubt, on other recordings, also helps to expose strangers."""
+_EXPOSURE_PRICES = (0.0, 0.05, 0.15)
+"""What blocks of each exposure must save when one recording vouches for them, since they may just know its channel."""
+_WITNESS, _HARMLESS = 0.5, 0.005
+"""A block that alone removes this share of the doubt is kept unless it costs this loss: it helps to show strangers."""
 
 
 class Block(NamedTuple):
@@ -25,7 +25,8 @@ class Block(NamedTuple):
 
     name: str
     columns: np.ndarray
-    channel_proof: bool = False
+    exposure: int
+    """0 if a channel cannot move it, 1 if it is measured net of echoes, 2 if a channel colours it."""
 
 
 @dataclass(frozen=True)
@@ -77,27 +78,36 @@ class Validation:
         return Trial(tuple(blocks), weights, logits, np.concatenate(distances), float(loss), float(accuracy))
 
     def cost(self, trial: Trial) -> float:
-        exposed = self.leaky and not all(block.channel_proof for block in trial.blocks)
-        return trial.loss + _BLOCK_PRICE * len(trial.blocks) + _LEAK_PRICE * exposed
+        exposure = max(block.exposure for block in trial.blocks)
+        return trial.loss + _BLOCK_PRICE * len(trial.blocks) + _EXPOSURE_PRICES[exposure] * self.leaky
 
 
 def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, list[Trial]]:
-    """The best choice that adding one block at a time finds, and each block's trial alone."""
+    """The chosen blocks' trial, and each block's trial alone."""
     alone = [validation.trial([block]) for block in blocks]
-    ranked = sorted(alone, key=validation.cost)
-    best, waiting = ranked[0], [trial.blocks[0] for trial in ranked[1:]]
-    while waiting and best.loss > _BLOCK_PRICE:
-        trials = sorted((validation.trial([*best.blocks, block]) for block in waiting), key=validation.cost)
-        if validation.cost(trials[0]) >= validation.cost(best):
-            break
-        # A block that did not help in this round is most unlikely to help in the next.
-        waiting = [trial.blocks[-1] for trial in trials[1:] if trial.loss < best.loss]
-        best = trials[0]
-
-    if not validation.leaky:
-        for trial in ranked:
-            taken = any(trial.blocks[0] is block for block in best.blocks)
-            if not taken and trial.loss < (1 - _WITNESS) * validation.chance_loss:
-                wider = validation.trial([*best.blocks, *trial.blocks])
-                best = wider if wider.loss < best.loss + _BLOCK_PRICE / 4 else best
+    exposures = sorted({block.exposure for block in blocks})
+    best: Trial | None = None
+    for exposure in exposures if validation.leaky else exposures[-1:]:
+        if best is None or validation.cost(best) > _EXPOSURE_PRICES[exposure]:
+            found = _forward(validation, [trial for trial in alone if trial.blocks[0].exposure <= exposure])
+            best = found if best is None or validation.cost(found) < validation.cost(best) else best
+    assert best is not None
     return best, alone
+
+
+def _forward(validation: Validation, alone: list[Trial]) -> Trial:
+    """From the best block, adds the others in order of merit wherever they help, and then those that do no harm."""
+    best, *ranked = sorted(alone, key=lambda trial: trial.loss + _BLOCK_PRICE * trial.blocks[0].exposure)
+    spare = []
+    for trial in ranked:
+        is_witness = trial.loss < (1 - _WITNESS) * validation.chance_loss
+        if is_witness or best.loss > _BLOCK_PRICE:
+            wider = validation.trial([*best.blocks, *trial.blocks])
+            if wider.loss < best.loss - _BLOCK_PRICE:
+                best = wider
+            elif is_witness and wider.loss < best.loss + _HARMLESS:
+                spare.append(trial.blocks[0])
+    for block in spare:
+        wider = validation.trial([*best.blocks, block])
+        best = wider if wider.loss < best.loss + _HARMLESS else best
+    return best

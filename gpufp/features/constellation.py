@@ -1,0 +1,177 @@
+"""The `constellation` family: the modulator's faults, from the symbols of a payload that differs in every burst.
+
+In plain moments the luck of the data hides them. Deciding the symbols first takes that luck out. The symbol rate and the
+pulse are learned, and the family steps aside unless the bursts then prove to hold QPSK or BPSK.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter, uniform_filter1d
+
+from gpufp.device import CPU, Array, Backend
+from gpufp.features.baseband import TINY, fast_length, peak_frequency, power, tones, without_impulses
+from gpufp.features.carrier import estimate_carrier
+from gpufp.features.family import Batch, Family, training_sample
+from gpufp.transforms.steady_state import Settings
+
+LONGEST = 8192
+FEWEST_SYMBOLS = 32
+NAMES = (
+    *("symbol_image_size", "symbol_image_real", "symbol_image_imag"),
+    *("symbol_leakage_size", "symbol_leakage_real", "symbol_leakage_imag"),
+    *("symbol_cross_real", "symbol_cross_imag", "carrier_symbol_drift"),
+)
+_POOL = 96
+_PULSE_BINS = 256
+_SAMPLES_A_SYMBOL = 8
+_ECHOES = 2
+_SETTLING = 6
+"""Symbols after a turn-on that are left out."""
+_LINE, _WORST_ERROR = 1.5, 0.12
+"""A symbol rate stands this far above its floor, and true symbols miss their points by at most this share of power."""
+
+
+class Modem(NamedTuple):
+    rate: float
+    """Symbols a sample."""
+    pulse: np.ndarray
+    """The matched filter's gain, in FFT order."""
+
+
+class Constellation(Family):
+    """IQ image and carrier leakage. A receiver cannot tell quarter turns apart, so their angles are multiplied up."""
+
+    name = "constellation"
+    learns = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.modem: Modem | None = None
+
+    def fit(self, groups: list[np.ndarray], labels: list[np.ndarray] | None, backend: Backend) -> None:
+        rows = _centred(training_sample(groups, None, _POOL, LONGEST)[0], CPU)
+        modem = _learn_modem(rows)
+        fits = modem is not None and np.median(_measure(rows, modem, CPU)[:, -1]) < _WORST_ERROR
+        self.modem = modem if fits else None
+        self.stepped_aside = None if fits else f"the bursts do not show {FEWEST_SYMBOLS} clear symbols of QPSK or BPSK"
+
+    def names(self) -> list[str]:
+        return list(NAMES) if self.modem else []
+
+    def compute(self, batch: Batch) -> Array:
+        assert self.modem is not None
+        rows = _centred(batch.rows[:, :LONGEST], batch.backend)
+        if rows.shape[1] * self.modem.rate < FEWEST_SYMBOLS / 2:
+            return batch.backend.xp.full((len(rows), len(NAMES)), np.nan, np.float32)
+        return _measure(rows, self.modem, batch.backend)[:, :-1].astype(np.float32)
+
+    def row_bytes(self, length: int) -> int:
+        return int(min(length, LONGEST) * (128 + 1024 * self.modem.rate)) if self.modem else 0
+
+    def describe(self) -> dict[str, Any]:
+        return {"samples_a_symbol": self.modem and 1 / self.modem.rate}
+
+    def state(self) -> dict[str, Any]:
+        return {"modem": self.modem and self.modem._asdict(), "stepped_aside": self.stepped_aside}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.modem, self.stepped_aside = state["modem"] and Modem(**state["modem"]), state["stepped_aside"]
+
+
+def _centred(rows: Array, backend: Backend) -> Array:
+    rows = without_impulses(rows, backend)
+    return rows * tones(-estimate_carrier(rows, backend), 0, rows.shape[1], backend)
+
+
+def _learn_modem(rows: np.ndarray) -> Modem | None:
+    length = rows.shape[1]
+    size = _PULSE_BINS * -(-length // _PULSE_BINS)
+    spectrum = power(np.fft.fft(rows, size)).mean(axis=0)
+    spectrum = np.roll(spectrum, size // _PULSE_BINS // 2).reshape(_PULSE_BINS, -1).mean(axis=1)
+    # The median takes out lines, such as a preamble's tone.
+    spectrum = uniform_filter1d(median_filter(spectrum, 7, mode="wrap"), 3, mode="wrap")
+    spectrum = (spectrum + np.roll(spectrum[::-1], 1)) / 2
+    pulse = np.sqrt(np.maximum(spectrum - np.quantile(spectrum, 0.3), 0) / spectrum.max()).astype(np.float32)
+
+    envelopes = power(_filtered(rows, pulse, 1, CPU))
+    size = fast_length(8 * length)
+    rhythm = power(np.fft.rfft((envelopes - envelopes.mean(axis=1, keepdims=True)) * np.hanning(length), size)).mean(0)
+    standing = rhythm / (median_filter(rhythm, 16 * size // length + 1, mode="nearest") + 1e-4 * rhythm.max() + TINY)
+    standing[: FEWEST_SYMBOLS * size // length] = 0
+    return Modem(float(standing.argmax() / size), pulse) if standing.max() > _LINE else None
+
+
+def _filtered(rows: Array, pulse: np.ndarray, factor: int, backend: Backend) -> Array:
+    """Through the matched filter, at `factor` times the sample rate."""
+    length = rows.shape[1]
+    size = fast_length(length)
+    gains = np.interp(np.fft.fftfreq(size), np.fft.fftfreq(_PULSE_BINS), pulse, period=1)
+    spectra = backend.fft.fft(rows, size) * backend.asarray(gains, np.float32)
+    if factor > 1:
+        gap = backend.xp.zeros((len(rows), (factor - 1) * size), np.complex64)
+        spectra = backend.xp.concatenate([spectra[:, : size // 2], gap, spectra[:, size // 2 :]], axis=1)
+    return backend.fft.ifft(spectra)[:, : factor * length]
+
+
+def _symbols(rows: Array, modem: Modem, backend: Backend) -> Array:
+    """[row, symbol] of unit power, timed by Oerder and Meyr's method and turned so that their points lie on the axes."""
+    xp, factor = backend.xp, int(np.ceil(_SAMPLES_A_SYMBOL * modem.rate - 0.1))
+    rows, rate = _filtered(rows, modem.pulse, factor, backend), modem.rate / factor
+    clock = backend.asarray(np.exp(2j * np.pi * rate * np.arange(rows.shape[1])), np.complex64)
+    envelopes = power(rows)
+    timing = xp.angle((envelopes - envelopes.mean(axis=1, keepdims=True)) @ clock) / (2 * np.pi) % 1
+    places = (timing[:, None] + xp.arange(int((rows.shape[1] - 2) * rate))) / rate
+    whole = places.astype(np.int64)
+    before, after = xp.take_along_axis(rows, whole, axis=1), xp.take_along_axis(rows, whole + 1, axis=1)
+    symbols = before + (after - before) * (places - whole).astype(np.float32)
+
+    count = symbols.shape[1]
+    fourth = (symbols**2) ** 2 / (power(symbols) + TINY)
+    line = peak_frequency(power(backend.fft.fft(fourth, fast_length(4 * count))), backend)[0]
+    phase = xp.angle((fourth * tones(-line, 0, count, backend)).sum(axis=1, keepdims=True))
+    symbols = symbols * tones(-line / 4, 0, count, backend) * xp.exp(-0.25j * phase)
+    return symbols / xp.sqrt(power(symbols).mean(axis=1, keepdims=True) + TINY)
+
+
+def _steady(symbols: Array, backend: Backend) -> Array:
+    """1 where the transmitter is on and has settled, and the symbols on either side are known."""
+    xp, count = backend.xp, symbols.shape[1]
+    is_on = power(symbols) > 0.25
+    running = xp.cumsum(is_on, axis=1)
+    steady = xp.zeros(symbols.shape, np.float32)
+    span = _SETTLING + _ECHOES
+    steady[:, _SETTLING : count - _ECHOES] = running[:, span:] - running[:, :-span] >= span - 1
+    return steady * is_on
+
+
+def _measure(rows: Array, modem: Modem, backend: Backend) -> Array:
+    """[row, NAMES and the error's power]. Fits the symbols by their decisions, with echoes and a wandering phase."""
+    xp = backend.xp
+    symbols = _symbols(rows, modem, backend)
+    steady, count = _steady(symbols, backend), symbols.shape[1]
+    time = backend.asarray(np.linspace(-1, 1, count), np.float32)
+    cleaned = symbols
+    for _ in range(2):
+        points = xp.where(
+            xp.abs(cleaned.real) > xp.abs(cleaned.imag), xp.sign(cleaned.real), 1j * xp.sign(cleaned.imag)
+        )
+        echoes = [xp.roll(points, lag, axis=1) for lag in range(-_ECHOES, _ECHOES + 1) if lag]
+        wander = [points * (time**2 - 1 / 3), points * time, points * time**3]
+        terms = xp.stack([points, points.conj(), xp.ones_like(points), *wander, *echoes], axis=1).astype(np.complex64)
+        weighted = terms.conj() * steady[:, None]
+        gram = weighted @ terms.transpose(0, 2, 1) + 0.1 * xp.eye(terms.shape[1])
+        factors = xp.linalg.solve(gram, (weighted @ symbols[:, :, None]).astype(np.complex128))[:, :, 0]
+        gain = factors[:, 0] + 1e-6
+        errors = (symbols - (factors.astype(np.complex64)[:, None] @ terms)[:, 0]) / gain[:, None]
+        cleaned = points + errors
+
+    image, leakage = factors[:, 1] / gain, factors[:, 2] / (gain + factors[:, -len(echoes) :].sum(axis=1))
+    image_size, leakage_size = xp.abs(image) + 1e-9, xp.abs(leakage) + 1e-9
+    image_turn, leakage_turn = image / image_size, (leakage / leakage_size) ** 2
+    image, leakage = image_size * image_turn**2, leakage_size * leakage_turn**2
+    cross = xp.sqrt(image_size * leakage_size) * leakage_turn * image_turn.conj()
+    drift = (factors[:, 3] / gain).imag * (4 / np.pi) * (modem.rate / count) ** 2
+    error = ((power(errors) * steady).sum(axis=1) + 1) / (steady.sum(axis=1) + 1)
+    values = [image_size, image.real, image.imag, leakage_size, leakage.real, leakage.imag, cross.real, cross.imag]
+    return xp.stack([*values, drift, error], axis=1)
