@@ -205,16 +205,17 @@ class Output:
     def _replacing(self) -> Iterator[None]:
         """An earlier result stays until the new one has taken its place."""
         self.finished()
-        if not self.path.exists() or (is_csv(self.path) and not self.path.is_dir()):
-            yield
-            return
-        earlier = self.path.rename(self.path.with_name(f".{self.path.name}.{os.getpid()}{TEMPORARY_SUFFIX}"))
-        try:
-            yield
-        except BaseException:
-            earlier.rename(self.path)
-            raise
-        if earlier.is_dir() and not earlier.is_symlink():
-            shutil.rmtree(earlier)
-        else:
-            earlier.unlink()
+        earlier = self.path.with_name(f".{self.path.name}.replaced{TEMPORARY_SUFFIX}")
+        # A file takes another's place in one step, but a folder must step aside first.
+        if self.path.is_dir() or (self.path.exists() and not is_csv(self.path)):
+            _remove(earlier)
+            self.path.rename(earlier)
+        yield
+        _remove(earlier)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
