@@ -101,6 +101,8 @@ def _read_rows(path: Path, text: str, header: _Header) -> dict[str, list[LabelRo
         if length == 0:
             raise FileError(path, f"line {line} has a length of 0. Give a count of samples, or leave it empty")
         if start is None and length is not None:
+            if "start" in known:
+                raise FileError(path, f"line {line} has a length but no start. Fill it in, or empty both")
             start = 0
         found.setdefault(file, {})[LabelRow(label, start, length, row.get("group") or None)] = None
     if not found:

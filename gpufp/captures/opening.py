@@ -13,7 +13,6 @@ from gpufp.captures.probing import Head, is_text, read_head, refuse_text
 from gpufp.captures.problems import damaged, warn
 from gpufp.captures.raw import extension, open_raw, type_in_name
 from gpufp.captures.sample_types import parse_type
-from gpufp.captures.tables import encoding_of
 from gpufp.captures.text_tables import TEXT_EXTENSIONS, holds_samples
 from gpufp.errors import FileError
 
@@ -90,6 +89,8 @@ def _read(path: Path, options: ReadOptions) -> Capture:
 
     head = read_head(path)
     reader = _container_reader(kind, head.data)
+    if reader is None and kind in TEXT_EXTENSIONS and head.size and (is_text(head.data) or not options.dtype):
+        reader = scope.open_text
     if reader is None:
         return _open_headerless(path, kind, head, options)
     capture = reader(path, head, options)
@@ -120,8 +121,6 @@ def _container_reader(kind: str, data: bytes) -> Callable[[Path, Head, ReadOptio
         return matlab.open_level_5
     if hdf5.is_hdf5(data):
         return hdf5.open_hdf5
-    if kind in TEXT_EXTENSIONS and (is_text(data) or encoding_of(data) == "utf-16"):
-        return scope.open_text
     return None
 
 

@@ -23,6 +23,8 @@ _PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12, "k": 1e3, "M"
 _SPELLINGS = {"milli": "m", "micro": "u", "nano": "n", "pico": "p", "\u00b5": "u", "\u03bc": "u", "\ufffd": "u"}
 _TIME_UNIT = re.compile(r"(?:^|[^a-z])([munp]?)(?:s|secs?|seconds?)(?:$|[^a-z])")
 _TIME_TITLE = re.compile(r"\W*(time|zeit|temps|tiempo|x-axis|t(?![a-z\d]))", re.IGNORECASE)
+_INDEX_TITLE = re.compile(r"x|n|index|sequence|samples?", re.IGNORECASE)
+_UNIT_KEY = re.compile(r"(horizontal|x|time)\W?units?", re.IGNORECASE)
 _PART_TITLES = {("i", "q"), ("re", "im"), ("real", "imag"), ("real", "imaginary"), ("inphase", "quadrature")}
 _INTERVAL_KEY = re.compile(
     r"\W*(sampl(e|ing)\W?(interval|period)|[xt]?\W?inc(rement)?|dt|delta\W?[tx])\b", re.IGNORECASE
@@ -44,17 +46,20 @@ def open_text(path: Path, head: Head, options: ReadOptions) -> Capture:
     check_unpacked_size(path, head.size)
     with parsing(path, "table of samples"):
         table = find_table(path)
-        if table is None:
+        axes = _axes(table) if table else []
+        if table is None or (table.has_words and not axes):
             if head.data.lstrip().startswith((b"<", b"version ")):
                 refuse_text(path, head.data)
             raise FileError(path, "is text with no columns of samples. Save a sample a line, as numbers only")
-        has_clock = _has_clock(table)
-        columns = table.columns[has_clock:]
+        columns = [column for column in table.columns if column not in axes]
         channel = options.channel_of(path, len(columns))
-        is_complex = options.channel is None and _are_i_and_q(table, columns, has_clock)
-        wanted = (*table.columns[:has_clock], *(columns if is_complex else columns[channel : channel + 1]))
-        samples, clock = unpacked(path, wanted, head.size, partial(_read, path, table, wanted, has_clock))
-        rate, origin = (None, "") if options.sample_rate else _sample_rate(path, table, clock)
+        is_complex = options.channel is None and _are_i_and_q(table, columns, bool(axes))
+        wanted = (*axes[:1], *(columns if is_complex else columns[channel : channel + 1]))
+        samples, clock = unpacked(path, wanted, head.size, partial(_read, path, table, wanted, bool(axes)))
+        rate, origin = (None, "") if options.sample_rate else _sample_rate(path, table, wanted[0], clock)
+    stated = next((row[1] for row in table.header if len(row) > 1 and row[0].lower() == "record length"), "")
+    if is_number(stated) and number(stated) > len(samples):
+        warn(path, f"has a record length of {stated}, but is cut short; reading the {len(samples):,} samples there")
     return Capture(
         path=path,
         format="text",
@@ -70,20 +75,37 @@ def open_text(path: Path, head: Head, options: ReadOptions) -> Capture:
     )
 
 
-def _has_clock(table: Table) -> bool:
-    """Whether the first column is time or an index: by its title, or because it rises evenly."""
-    if len(table.columns) < 2:
-        return False
-    if any(_TIME_TITLE.match(title) for title in table.titles(table.columns[0])) or _time_unit(table):
-        return True
-    first = table.columns[:1]
-    steps = np.diff([number(row[first[0]]) for row in table.top[table.first :] if is_data(row, first)])
-    if not len(steps) or not np.isfinite(steps).all() or steps.min() < 0 or not steps.any():
-        return False
-    return bool(np.quantile(steps, 0.9) <= 2 * np.quantile(steps[steps > 0], 0.1))
+def _axes(table: Table) -> list[int]:
+    """The columns that count time or rows, by their titles or because they rise evenly. The best clock comes first."""
+    ranked = []
+    for column in table.columns:
+        titles = table.titles(column)
+        if _is_titled_time(table, column):
+            ranked.append((0, column))
+        elif column == table.columns[0] or all(map(_INDEX_TITLE.fullmatch, titles)):
+            step = _rise(table, column)
+            ranked += [(2 if step == 1 else 1, column)] if step else []
+    return [column for _, column in sorted(ranked)][: len(table.columns) - 1]
 
 
-def _are_i_and_q(table: Table, columns: tuple[int, ...], has_clock: bool) -> bool:
+def _is_titled_time(table: Table, column: int) -> bool:
+    titles = table.titles(column)
+    return any(map(_TIME_TITLE.match, titles)) or _unit_in(titles) is not None
+
+
+def _rise(table: Table, column: int) -> float | None:
+    """The usual step of a column whose first values rise about evenly, but for rounding and a rare restart."""
+    values = np.array([number(row[column]) for row in table.top[table.first :] if is_data(row, [column])])
+    if len(values) < 2 or not np.abs(values).max() < 1e300:
+        return None
+    steps = np.diff(values)
+    if np.mean(steps < 0) > 0.02 or np.mean(steps > 0) < (0.05 if column == table.columns[0] else 0.9):
+        return None
+    low, usual, high = np.quantile(steps[steps > 0], [0.1, 0.5, 0.9])
+    return float(usual) if high <= 2.01 * low else None
+
+
+def _are_i_and_q(table: Table, columns: list[int], has_clock: bool) -> bool:
     if len(columns) != 2:
         return False
     first, second = ([re.sub(r"[(\[].*|[\W_]", "", title).lower() for title in table.titles(c)] for c in columns)
@@ -136,11 +158,13 @@ def _plain_units(text: str) -> str:
     return re.sub("|".join(_SPELLINGS), lambda match: _SPELLINGS[match[0]], text)
 
 
-def _time_unit(table: Table) -> float | None:
+def _time_unit(table: Table, column: int) -> float | None:
     """Seconds in the time column's unit, if the header names it."""
-    texts = table.titles(table.columns[0])
-    for row in table.top:
-        texts += row[1:2] if row and re.fullmatch(r"(horizontal|x|time)\W?units?", row[0], re.IGNORECASE) else []
+    stated = [row[1] for row in table.header if len(row) > 1 and _UNIT_KEY.fullmatch(row[0])]
+    return _unit_in(table.titles(column) + stated)
+
+
+def _unit_in(texts: list[str]) -> float | None:
     for text in texts:
         is_unit = len(text) < 24 and (_TIME_TITLE.match(text) or not re.search(r"\w\W+\w\w", text))
         if is_unit and (match := _TIME_UNIT.search(_plain_units(text.lower()))):
@@ -150,7 +174,7 @@ def _time_unit(table: Table) -> float | None:
 
 def _stated_rate(table: Table) -> float | None:
     """From a header such as `Sample Interval,4e-3` or `Sample Rate: 1 GSa/s`, or a value under `Increment`."""
-    for row, below in zip(table.top, [*table.top[1:], []], strict=True):
+    for row, below in zip(table.header, [*table.header[1:], []], strict=True):
         for place, cell in enumerate(row):
             interval = _INTERVAL_KEY.match(cell)
             if not (key := interval or _RATE_KEY.match(cell)):
@@ -165,11 +189,11 @@ def _stated_rate(table: Table) -> float | None:
     return None
 
 
-def _sample_rate(path: Path, table: Table, clock: _Clock | None) -> tuple[float | None, str]:
-    stated, unit = _stated_rate(table), _time_unit(table)
+def _sample_rate(path: Path, table: Table, column: int, clock: _Clock | None) -> tuple[float | None, str]:
+    stated, unit = _stated_rate(table), _time_unit(table, column)
     step = clock.step if clock else None
     is_index = step == 1 and (bool(stated) or not unit)
-    is_titled = any(map(_TIME_TITLE.match, table.titles(table.columns[0])))
+    is_titled = _is_titled_time(table, column)
     if step and not is_index and (unit or (is_titled and not stated) or step < _SURELY_SECONDS):
         return float(f"{1 / (step * (unit or 1)):.12g}"), "time axis" if unit else "time axis, taken as seconds"
     if stated:

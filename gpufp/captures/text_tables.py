@@ -38,6 +38,12 @@ class Table:
     columns: tuple[int, ...]
     first: int
     top: list[list[str]]
+    has_words: bool
+
+    @property
+    def header(self) -> list[list[str]]:
+        """The lines above the data, and the first few beside it."""
+        return self.top[: self.first + _SAMPLE_LINES]
 
     def titles(self, column: int) -> list[str]:
         """What stands over a column, nearest first."""
@@ -81,19 +87,19 @@ def find_table(path: Path) -> Table | None:
     if not sample or max(map(len, lines)) > MOST_LINE_LENGTH:
         return None
     is_one_column = any(map(_ONLY_A_FRACTION.fullmatch, sample)) and all(map(_LONE_FRACTION.fullmatch, sample[:-1]))
-    best: tuple[str | None, tuple[int, ...]] = None, ()
-    for separator in (None,) if is_one_column else _SEPARATORS:
-        if separator is None or sum(separator in line for line in sample) > len(sample) / 2:
-            columns = _numeric_columns([_cells(line, separator) for line in sample])
-            best = best if best[1] else (separator, columns)
-    separator, columns = best
+    layouts = [
+        (separator, *_numeric_columns([_cells(line, separator) for line in sample]))
+        for separator in ((None,) if is_one_column else _SEPARATORS)
+        if separator is None or sum(separator in line for line in sample) > len(sample) / 2
+    ]
+    separator, columns, has_words = min(layouts, key=lambda layout: (not layout[1], layout[2]))
     if not columns:
         return None
     top = [_cells(line, separator) for line in lines]
     places = [place for place, cells in enumerate(top) if any(cells)]
     for place, following in zip(places, [*places[1:], places[-1]], strict=True):
         if is_data(top[place], columns) and is_data(top[following], columns[:1]):
-            return Table(separator, columns, place, top[: place + _SAMPLE_LINES])
+            return Table(separator, columns, place, top, has_words)
     return None
 
 
@@ -101,17 +107,15 @@ def holds_samples(path: Path) -> bool:
     """Whether a text file is a capture, and not notes or a table of something else."""
     with parsing(path, "table of samples"):
         table = find_table(path)
-    return table is not None and len(table.top) - table.first >= _LEAST_ROWS
+    return table is not None and not table.has_words and len(table.top) - table.first >= _LEAST_ROWS
 
 
-def _numeric_columns(rows: list[list[str]]) -> tuple[int, ...]:
-    """The columns that most of these rows fill, if with numbers alone."""
-    patterns = Counter(
-        tuple(column for column, cell in enumerate(cells) if cell)
-        for cells in rows
-        if all(is_number(cell) for cell in cells if cell)
-    )
-    return patterns.most_common(1)[0][0] if patterns.total() > len(rows) / 2 else ()
+def _numeric_columns(rows: list[list[str]]) -> tuple[tuple[int, ...], bool]:
+    """The columns in which most of these rows have numbers, and whether they have words as well."""
+    patterns = Counter(tuple(column for column, cell in enumerate(cells) if is_number(cell)) for cells in rows)
+    columns, count = patterns.most_common(1)[0]
+    wordy = sum(not all(map(is_number, filter(None, cells))) for cells in rows)
+    return columns if count >= len(rows) / 2 else (), wordy > len(rows) / 2
 
 
 def _blocks(path: Path, file: TextIO) -> Iterator[str]:
@@ -138,7 +142,7 @@ class _Reader:
     def __init__(self, path: Path, table: Table, columns: Sequence[int]) -> None:
         self.path, self.table, self.columns = path, table, columns
         self.line = table.first
-        self.separators = min(len(row) for row in table.top[table.first :] if is_data(row, table.columns)) - 1
+        self.separators = min(len(row) for row in table.header[table.first :] if is_data(row, table.columns)) - 1
         self.footer = ""
         """The first line that was not numbers. That is an error only if numbers follow it."""
 
@@ -194,6 +198,8 @@ class _Reader:
         column, cells = self.table.columns[-1], _cells(line, self.table.separator)
         if len(cells) != column + 1 or not any(cells):
             return False
-        rows = [row for row in self.table.top[self.table.first : -1] if len(row) > column and row[column]]
+        rows = [
+            row for row in self.table.top[self.table.first : -1][-_SAMPLE_LINES:] if len(row) > column and row[column]
+        ]
         tails = {len(re.sub(r"^[+-]?\d*", "", row[column])) for row in rows}
         return len(tails) == 1 and len(re.sub(r"^[+-]?\d*", "", cells[column])) < min(tails)

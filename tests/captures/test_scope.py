@@ -28,6 +28,9 @@ LAYOUTS = {
     "tek on top": "Model,MSO54\nRecord Length,100\nHorizontal Units,s\n\nTIME,CH1,CH2\n" + rows("{t:.4e},{a},{b}"),
     "picoscope": "Time\tChannel A\tChannel B\n(\u00b5s)\t(V)\t(V)\n\n" + rows("{t:.8f}\t{a}\t{b}", 1.0000000e-3),
     "nanoseconds": "Time [ns],CH1,CH2\n" + rows("{t:.0f},{a},{b}", 1),
+    "pandas, with its index": ",time,CH1,CH2\n" + rows("{n},{t},{a},{b}"),
+    "time last, and notes": "CH1,CH2,Note,Time\n" + rows("{a},{b},fine,{t}"),
+    "tek side by side": beside(["Sample Interval,1e-9"], rows("{t:.12f},{a},,,,,{t:.12f},{b}")),
     "no header": rows("{t:.3e}  {a} {b}"),
     "rate in the header": "Sample Rate: 1 GSa/s\nCH1,CH2\n" + rows("{a},{b}"),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
@@ -89,6 +92,17 @@ def test_missing_rows_and_a_restart_make_pieces():
     lines = rows("{t:.3e},{a}").splitlines(keepends=True)
     capture = open_capture(write("a.csv", "".join(["Time,V\n", *lines[:30], *lines[31:], *lines])))
     assert capture.pieces.starts.tolist() == [0, 30, 99] and capture.sample_rate == 1e9
+
+
+def test_a_slow_signal_is_not_taken_for_time():
+    tone = np.exp(1j * (np.arange(2000) / 200 - 2))
+    capture = open_capture(write("a.csv", "".join(f"{each.real},{each.imag}\n" for each in tone)))
+    np.testing.assert_allclose(capture[:], tone, atol=1e-6)
+
+
+def test_fewer_rows_than_the_record_length():
+    with pytest.warns(GpufpWarning, match="record length of 2500"):
+        assert len(open_capture(write("a.csv", "Record Length,2500\n" + PLAIN))) == 100
 
 
 def test_an_empty_cell_is_nan():

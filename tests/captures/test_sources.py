@@ -134,6 +134,7 @@ def test_a_labels_file_as_people_save_it(form):
         ("file,label,start\n\na.cf32,one,1.5\n", "line 3: start is '1.5'"),
         ("file,label,start\na.cf32,one,-1\n", "start is '-1'"),
         ("file,label,start\na.cf32,one,1.23E+11\n", "rounded"),
+        ("file,label,start,length\na.cf32,one,,5\n", "length but no start"),
         ("file,label,length\na.cf32,one,0\n", "length of 0"),
         ("file,label\na.cf32,one\na.cf32,two\n", "both 'one' and 'two'"),
         ("file,label\nx.cf32,one\ny.cf32,two\n", "none of its 2 files .* 1 inputs"),
