@@ -1,0 +1,1 @@
+"""The two published studies, repeated with gpufp. Their baselines live here, outside the product."""
