@@ -1,5 +1,7 @@
 """The bands of each slab that hold a signal."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpufp.bursts.floor import BLOCK, Floor
@@ -9,7 +11,7 @@ from gpufp.device import Array, Backend
 # Noise passes each of these about once in ten thousand tries. Most of what passes is weeded out later.
 _NARROW = 2.3  # Three bins.
 _WIDE = ((8, 1.52), (32, 1.27))  # Two groups of so many bins.
-_CAP = 3.0  # So that a narrow signal does not light up its whole group.
+_FOUND = 1.6
 _WHOLE_BAND = 1.25  # A slab raised more than this is a band in itself, and narrower ones are judged against it.
 
 _SKIRT_REACH, _SKIRT_DEPTH = 4, 16.0  # A bin this far under one this near is that signal's skirt.
@@ -19,7 +21,7 @@ _VALLEY_REACH, _VALLEY_DEPTH = 16, 4.5  # A bin this far under bins on both side
 def find_bands(spectra: Spectrogram, floor: Floor, slabs: range, backend: Backend) -> np.ndarray:
     """[bands, 3] on the host: a slab, a low bin and a high bin. `slabs` starts at a block's edge."""
     xp, kept = backend.xp, spectra.kept
-    background = floor.gain * np.maximum(floor.raised / _WHOLE_BAND, 1)
+    background = floor.gain * np.where(floor.raised > _WHOLE_BAND, _WHOLE_BAND * floor.raised, 1)
     scales = backend.asarray(np.minimum(spectra.units / background / SLAB, 1e20).astype(np.float32))
     step = max(len(slabs), 1) if backend.has_kernels else 4 * BLOCK
     raised = slabs.start + np.flatnonzero(floor.raised[slabs.start : slabs.stop] > _WHOLE_BAND)
@@ -42,30 +44,35 @@ def find_bands(spectra: Spectrogram, floor: Floor, slabs: range, backend: Backen
 def _occupied(ratios: Array, xp: Array) -> tuple[Array, Array]:
     """The slabs with anything in them, and which of their bins are occupied."""
     # Smoothing along the flat array is much the quicker, and leaves only the ends of each row to mend.
-    pairs = ratios.ravel()[1:] + ratios.ravel()[:-1]
-    smooth = xp.empty_like(ratios)
+    pairs, smooth = ratios.ravel()[1:] + ratios.ravel()[:-1], xp.empty_like(ratios)
     xp.add(pairs[1:], pairs[:-1], out=smooth.ravel()[1:-1])
     smooth[:, 0] = 2 * (ratios[:, 0] + ratios[:, 1])
     smooth[:, -1] = 2 * (ratios[:, -1] + ratios[:, -2])
-    above = smooth > 4 * _NARROW
-
-    sums, size, groups = xp.minimum(ratios, _CAP).ravel(), 1, []
-    any_above = above.any(axis=1)
-    for width, threshold in _WIDE:
-        while size < width:
-            sums, size = sums[::2] + sums[1::2], 2 * size
-        rows = sums.reshape(len(ratios), -1)
-        # A group must pass with each of its neighbours, which keeps a band from spreading past the signal.
-        passes = rows + xp.roll(rows, 1, axis=1) > 2 * width * threshold
-        groups.append(passes & xp.roll(passes, -1, axis=1) & (rows > width * threshold))
-        any_above |= groups[-1].any(axis=1)
+    any_above = smooth.max(axis=1) > 4 * _NARROW
+    for group in _wide_groups(pairs[::2].reshape(len(ratios), -1), xp):
+        any_above |= group.any(axis=1)
 
     active = xp.flatnonzero(any_above)
-    above, excess = above[active], smooth[active] / 4 - 1
-    for (width, _), group in zip(_WIDE, groups, strict=True):
-        above |= xp.repeat(group[active], width, axis=1)
+    excess = smooth[active] / 4 - 1
+    above = excess > _NARROW - 1
+    # What has been found already counts for little, or a narrow signal would light up its whole group.
+    rest = xp.where(above, np.float32(_FOUND), ratios[active])
+    for group in _wide_groups(rest[:, ::2] + rest[:, 1::2], xp):
+        above |= xp.repeat(group, ratios.shape[1] // group.shape[1], axis=1)
     near, sides = _peaks(excess, xp)
     return active, above & (excess * _SKIRT_DEPTH >= near - 8) & (excess * _VALLEY_DEPTH >= sides - 2)
+
+
+def _wide_groups(pairs: Array, xp: Array) -> Iterator[Array]:
+    """For each width, which groups of so many bins are occupied, from the sums of pairs of bins."""
+    sums, size = pairs, 2
+    for width, threshold in _WIDE:
+        while size < width:
+            sums, size = sums[:, ::2] + sums[:, 1::2], 2 * size
+        # A group must pass with each of its neighbours, which keeps a band from spreading past the signal.
+        around = xp.concatenate([sums[:, -1:], sums, sums[:, :1]], axis=1)
+        bar = width * threshold
+        yield sums + xp.minimum(xp.minimum(around[:, :-2], around[:, 2:]), sums) > 2 * bar
 
 
 def _peaks(values: Array, xp: Array) -> tuple[Array, Array]:

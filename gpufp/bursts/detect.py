@@ -8,9 +8,10 @@ from gpufp.bursts.bands import find_bands
 from gpufp.bursts.dc import receiver_dc
 from gpufp.bursts.edges import Edges, frame_edges, sample_edges
 from gpufp.bursts.floor import BLOCK, estimate_floor, gain_reach, memory_blocks
+from gpufp.bursts.following import follow
 from gpufp.bursts.merging import by_products, merge_parts
+from gpufp.bursts.regrowing import regrow
 from gpufp.bursts.spectrogram import SLAB, spectrogram
-from gpufp.bursts.tracks import follow
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
 from gpufp.bursts.window import Window
 from gpufp.device import Backend
@@ -20,7 +21,7 @@ DETECTION_BLOCK = 1 << 24
 
 _LEAST_BINS, _LEAST_FRAMES = 64, 64  # A short recording gets fewer bins, to leave frames to measure the floor in.
 _SPARE_FRAMES = 128  # More than every tolerance on an edge together.
-_WORTH_MERGING, _CERTAIN = 14.0, 30.0  # Evidence. In 1e9 samples of noise the most was about 25.
+_WORTH_A_LOOK, _WORTH_MERGING, _CERTAIN = 8.5, 16.0, 30.0  # Evidence. In 1e9 samples of noise the most was about 25.
 _CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
 
 
@@ -70,12 +71,13 @@ def _detect_in_window(
     floor = estimate_floor(spectra, settings.longest, backend)
     bands = find_bands(spectra, floor, range((tracked - origin) // (SLAB * bins), len(spectra.units)), backend)
     tracks = follow(spectra, floor, bands, -(-settings.gap // bins), longest, backend)
+    tracks = regrow(tracks.take(tracks.evidence > _WORTH_A_LOOK), spectra, floor, backend)
     tracks = merge_parts(tracks.take(tracks.evidence > _WORTH_MERGING), spectra, window, longest)
 
     snr_db = 10 * np.log10(tracks.power / tracks.width)
     distance = np.maximum(start - origin - tracks.first * bins, tracks.first * bins + origin - stop)
     wanted = (tracks.evidence > _CERTAIN) & (snr_db > settings.min_snr_db - 3) & (distance < _SPARE_FRAMES * bins // 4)
-    tracks = tracks.take(wanted & ~by_products(tracks))
+    tracks = tracks.take(wanted & ~by_products(tracks, wanted, spectra, window))
     if not len(tracks):
         return Bursts.none()
     rises, falls = (frame_edges(tracks, inward, spectra, floor, backend) for inward in (1, -1))

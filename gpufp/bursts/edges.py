@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpufp.bursts.floor import BLOCK, Floor
-from gpufp.bursts.spectrogram import BINS_A_DEGREE, SLAB, Spectrogram, band_moments, tame
+from gpufp.bursts.floor import Floor
+from gpufp.bursts.spectrogram import BINS_A_DEGREE, SLAB, Spectrogram, tame
 from gpufp.bursts.tracks import MOST_DOUBT, Tracks
 from gpufp.bursts.window import Window
 from gpufp.device import Array, Backend, Kernel
 
-_REACH = 2 * MOST_DOUBT + 2  # Frames on each side of an edge.
+_REACH = MOST_DOUBT + 6  # Frames on each side of an edge.
 _SNIPPET = 4  # Frames in which an edge is looked for at the sample.
-_GROUP = 32
+_NEAR = 128  # Samples on each side of a rough edge in which the exact one is looked for.
 _SHORTEST = 12  # Samples for which power must stay up.
 _KERNEL, _THREADS = Kernel("first_rise", "first_rise"), 32
 
@@ -32,12 +32,9 @@ def frame_edges(tracks: Tracks, inward: int, spectra: Spectrogram, floor: Floor,
     centre = tracks.centre % spectra.bins
     low = np.clip(np.rint(centre - width / 2 - 0.25), 0, spectra.kept - 1).astype(int)
     high = np.clip(np.rint(centre + width / 2 + 1.25), low + 1, spectra.kept).astype(int)
-    slab = tracks.first // SLAB
-    bands = np.stack([edge - _REACH, slab // BLOCK, low, high], axis=1)
+    bands = np.stack([edge - _REACH, tracks.first // SLAB, low, high], axis=1)
     frames = edge[:, None] + np.arange(-_REACH, _REACH)
-    # One floor for the whole stretch, so that these are changes in the samples themselves.
-    scale = spectra.units[np.clip(frames, 0, spectra.frames - 1) // SLAB] / (floor.gain[slab] * (high - low))[:, None]
-    levels = (band_moments(spectra.cells, floor.weights, bands, 2 * _REACH, backend)[..., 0] * scale)[:, ::inward]
+    levels = floor.levels(spectra, bands, 2 * _REACH, backend)[:, ::inward, 0] / (high - low)[:, None]
     exists = ((frames >= 0) & (frames < spectra.frames))[:, ::inward]
 
     place, doubt, length = np.arange(-_REACH, _REACH), tracks.doubt[:, None], (tracks.last - tracks.first)[:, None]
@@ -74,43 +71,47 @@ def sample_edges(
     results = [np.empty((0, 4))]
     for rows in window.batches(len(tracks), size):
         samples = window.snippets(origins[rows], size)
-        nonzero = (samples != 0).reshape(len(samples), -1, _GROUP).sum(axis=2).max(axis=1)
+        raw = samples
         offset = dc[rows] if window.is_complex else dc[rows].real
         samples, _ = tame(samples - backend.asarray(offset, window.dtype)[:, None], backend)
-        narrow = window.band_powers(samples, frequency[rows], passband[rows] * 0.55)[:, ::inward]
+        narrow = window.band_powers(samples, frequency[rows], passband[rows] * 0.55)
+        narrow = narrow[:, ::2] + narrow[:, 1::2]
+        narrow = (narrow[:, ::2] + narrow[:, 1::2])[:, ::inward]
         # A filter spreads an edge both ways, and leaves it at half the amplitude.
         ratio = backend.asarray(np.minimum(contrast[rows], np.where(passband[rows] > 0.25, 100, 12)), np.float32)
-        rough = _rise(narrow, ratio, backend.asarray(passband[rows], np.float32), backend)
-        fine, step = _unfiltered_rise(xp.square(xp.abs(samples))[:, ::inward], rough, spectra.bins // 2, backend)
+        rough = 4 * _rise(narrow, _on_level(narrow, xp), ratio, backend.asarray(passband[rows], np.float32), 4, backend)
+        places = xp.clip(rough[:, None] + xp.arange(-_NEAR, _NEAR), 0, size - 1)
+        places = (places if inward > 0 else size - 1 - places) + size * xp.arange(len(places))[:, None]
+        fine, step = _unfiltered_rise(xp.square(xp.abs(samples.ravel()[places])), backend)
+        fine = xp.maximum(rough - _NEAR + fine, 0)
+        nonzero = (raw.ravel()[places[:, _NEAR:]] != 0).sum(axis=1)
         results.append(backend.to_host(xp.stack([rough, fine, step, nonzero], axis=1)))
 
     rough, fine, step, nonzero = np.concatenate(results).T
-    rise = np.where((step > 2.5) & (np.abs(fine - rough) < 2 + 2 / passband), fine, rough).astype(int)
-    return origins + (rise if inward > 0 else size - rise), nonzero > _GROUP * 0.6
+    rise = np.where((step > 2.5) & (np.abs(fine - rough) < 4 + 2 / passband), fine, rough).astype(int)
+    return origins + (rise if inward > 0 else size - rise), nonzero > _SHORTEST
 
 
-def _unfiltered_rise(powers: Array, rough: Array, reach: int, backend: Backend) -> tuple[Array, Array]:
-    """The rise within `reach` of a rough one, and its power ratio. It is exact for a burst that dominates the band."""
+def _unfiltered_rise(powers: Array, backend: Backend) -> tuple[Array, Array]:
+    """The rise near the middle of each row, and its power ratio. It is exact for a burst that dominates the band."""
     xp = backend.xp
-    places = xp.clip(rough[:, None] + xp.arange(-reach, reach), 0, powers.shape[1] - 1)
-    near = powers[xp.arange(len(powers))[:, None], places]
-    before, after = near[:, : reach // 2].mean(axis=1), near[:, reach : reach * 3 // 2].mean(axis=1)
-    after += 1e-30
+    before, after = powers[:, : _NEAR // 2].mean(axis=1), powers[:, _NEAR:].mean(axis=1) + 1e-30
     ratio = after / xp.maximum(before, after / 100)
-    rise = _rise(near, xp.maximum(ratio, 2), xp.ones(len(near), np.float32), backend, after)
-    return xp.maximum(rough - reach + rise, 0), ratio
+    return _rise(powers, after, xp.maximum(ratio, 2), xp.ones(len(powers), np.float32), 1, backend), ratio
 
 
-def _rise(powers: Array, ratio: Array, passband: Array, backend: Backend, level: Array | None = None) -> Array:
-    """The first sample of each row from which its power stays up, for a step of about `ratio` to `level`."""
+def _on_level(powers: Array, xp: Array) -> Array:
+    groups = powers.reshape(len(powers), -1, 8).mean(axis=2)
+    on = groups >= groups.max(axis=1, keepdims=True) / 8
+    return (groups * on).sum(axis=1) / on.sum(axis=1).astype(np.float32) + 1e-30
+
+
+def _rise(powers: Array, level: Array, ratio: Array, passband: Array, stride: int, backend: Backend) -> Array:
+    """Where each row's power first stays up, for a step of about `ratio` to `level`, with `stride` samples a value."""
     xp = backend.xp
-    if level is None:
-        groups = powers.reshape(len(powers), -1, _GROUP).mean(axis=2)
-        on = groups >= groups.max(axis=1, keepdims=True) / 8
-        level = (groups * on).sum(axis=1) / on.sum(axis=1).astype(np.float32) + 1e-30
     # Where a sample is as likely from either side, and for how long the power must stay up to be no accident.
     threshold = xp.log(ratio) / (ratio - 1)
-    lasting = xp.maximum(xp.maximum(16 / (ratio - 1 - xp.log(ratio)), 2) / passband, _SHORTEST)
+    lasting = xp.maximum(xp.maximum(16 / (ratio - 1 - xp.log(ratio)), 2) / passband, _SHORTEST) / stride
     return first_rise(xp.minimum(powers / level[:, None], 1.5), threshold, lasting * (1 - threshold), backend)
 
 

@@ -115,9 +115,11 @@ def _unbroken_pieces(x: Any) -> list[tuple[int, int, float | None]]:
 def _reader(x: Any, origin: int, backend: Backend) -> Reader:
     def read(start: int, stop: int) -> Array:
         samples = x[origin + start : origin + stop]
-        samples = backend.asarray(samples) if on_gpu(samples) else np.asarray(samples)
+        if not isinstance(samples, np.ndarray):
+            samples = backend.asarray(samples) if on_gpu(samples) else np.asarray(samples)
         if samples.dtype.kind not in "iufc" or samples.ndim != 1:
             raise UsageError(f"find_bursts takes a vector of numbers, not {samples.ndim} axes of {samples.dtype}")
-        return backend.asarray(samples, np.complex64 if samples.dtype.kind == "c" else np.float32)
+        kind = np.complex64 if samples.dtype.kind == "c" else np.float32
+        return backend.asarray(samples, kind) if backend.has_kernels else np.ascontiguousarray(samples, kind)
 
     return read

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gpufp.bursts.spectrogram import SLAB, Spectrogram
+from gpufp.bursts.spectrogram import SLAB, Spectrogram, band_moments
 from gpufp.device import Array, Backend
 
 BLOCK = 64
@@ -26,6 +26,17 @@ class Floor:
     weights: Array
     raised: np.ndarray
     """[slabs], on the host: how far the whole band stands above the floor."""
+
+    def levels(self, spectra: Spectrogram, bands: np.ndarray, count: int, backend: Backend) -> np.ndarray:
+        """`band_moments` for rows of a first frame, a slab, a low bin and a high bin, in cells of that slab's noise.
+
+        One floor serves all of a row's frames, so their changes are changes in the samples themselves.
+        """
+        first, slab, low, high = bands.T
+        rectangles = np.stack([first, slab // BLOCK, low, high], axis=1)
+        frames = np.clip(first[:, None] + np.arange(count), 0, len(spectra.cells) - 1)
+        scales = spectra.units[frames // SLAB] / self.gain[slab, None]
+        return band_moments(spectra.cells, self.weights, rectangles, count, backend) * scales[..., None]
 
 
 def gain_reach(longest: int, bins: int) -> int:
@@ -81,8 +92,10 @@ def _shapes(spectra: Spectrogram, scales: Array, members: np.ndarray, backend: B
     """[blocks, kept] for the blocks whose slabs are `members`, and by how much pauses lowered most of each one."""
     xp, (blocks, size) = backend.xp, members.shape
     slabs = backend.asarray(members)
-    steady = _quiet_mean(spectra.sums[slabs] * (scales[slabs] / SLAB)[..., None], xp).reshape(blocks, -1, _POOL)
-    pooled = _pool(steady, xp)
+    powers = spectra.sums[slabs]
+    powers *= (scales[slabs] / SLAB)[..., None]
+    steady = _quiet_mean(powers, backend).reshape(blocks, -1, _POOL)
+    pooled = _pool(steady, backend)
     # Only a spur, or the edge of a filter, differs from its neighbours by more than chance.
     chance = 1 + 3.5 / (SLAB * size) ** 0.5
     steady = xp.where((steady < pooled * chance) & (steady * chance > pooled), pooled, steady)
@@ -93,7 +106,7 @@ def _shapes(spectra: Spectrogram, scales: Array, members: np.ndarray, backend: B
     slabs = backend.asarray(members[:, uneven])
     frames = spectra.cells.reshape(-1, SLAB // 2, 2, spectra.kept)[slabs]
     pairs = (frames[..., 0, :] + frames[..., 1, :]).reshape(*slabs.shape, SLAB // 2, -1, _POOL)
-    pairs = (_pool(pairs, xp)[..., 0] * scales[slabs][..., None, None]).reshape(blocks, -1, pooled.shape[1])
+    pairs = (_pool(pairs, backend)[..., 0] * scales[slabs][..., None, None]).reshape(blocks, -1, pooled.shape[1])
     paused = xp.sort(pairs, axis=1)[:, pairs.shape[1] // _PAUSE_SHARE, :, None] / (2 * _PAUSE_LEVEL)
     # A steady narrow signal also dips by chance, but not to the floor beside it.
     beside = xp.minimum(xp.roll(pooled, 2, axis=1), xp.roll(pooled, -2, axis=1))
@@ -104,27 +117,28 @@ def _shapes(spectra: Spectrogram, scales: Array, members: np.ndarray, backend: B
     return xp.where(keyed, paused, steady).reshape(blocks, -1), lowered
 
 
-def _pool(groups: Array, xp: Array) -> Array:
-    """The mean of a last axis of 8, in an order that is the same for any batch."""
-    for _ in range(3):
-        groups = groups[..., ::2] + groups[..., 1::2]
-    return groups / _POOL
-
-
-def _quiet_mean(powers: Array, xp: Array) -> Array:
+def _quiet_mean(powers: Array, backend: Backend) -> Array:
     """The mean over axis 1 of the values that are not far above it, found by growing it from the least of them.
 
     Powers are over the gain, which most bins are above, so a floor under one can only come from lost samples.
     """
-    mean = xp.maximum(powers.min(axis=1) * 1.75, 1)
-    for _ in range(3):
+    xp = backend.xp
+    mean = xp.maximum(powers.min(axis=1) * 2.1, 1.5)
+    for _ in range(2):
         quiet = (powers < 2.1 * mean[:, None]).astype(np.float32)
-        mean = xp.maximum(_total(powers * quiet, xp) / quiet.sum(axis=1), 1)
+        count = _total(quiet, backend)
+        mean = xp.maximum(_total(xp.multiply(quiet, powers, out=quiet), backend) / count, 1)
     return mean
 
 
-def _total(values: Array, xp: Array) -> Array:
-    """The sum over axis 1 by halves, because a GPU's own sum takes its order from the size of the batch."""
+def _pool(groups: Array, backend: Backend) -> Array:
+    return _total(groups.reshape(-1, _POOL, 1), backend).reshape(*groups.shape[:-1], 1) / _POOL
+
+
+def _total(values: Array, backend: Backend) -> Array:
+    """The sum over axis 1 of three. A GPU adds by halves, because its own sum takes its order from the batch's size."""
+    if not backend.has_kernels:
+        return np.einsum("ijk->ik", values)
     while (count := values.shape[1]) > 1:
         halves = values[:, : count // 2] + values[:, count - count // 2 :]
         if count % 2:

@@ -5,39 +5,56 @@ from dataclasses import replace
 import numpy as np
 
 from gpufp.bursts.spectrogram import Spectrogram, tame
-from gpufp.bursts.tracks import MOST_DOUBT, Tracks, leaders, pairs_within
+from gpufp.bursts.tracks import Tracks, leaders, pairs_within
 from gpufp.bursts.window import Window
 
 _SLACK = 2  # Frames by which the edges of one emitter's strong tracks differ.
 _PART = 10.0  # A track weaker than its leader by more than this is a by-product, and no part of its measures.
 _SPLATTER = 50.0  # A short track this much weaker than one that surrounds it in time is a by-product.
 _SHADOW = 3000.0  # So is any track this much weaker.
-_LOOK = 4  # Frames in which two tracks are checked for taking turns.
+_LOOK = 8  # Frames in which two tracks are checked for taking turns.
 
 
 def merge_parts(tracks: Tracks, spectra: Spectrogram, window: Window, longest: int) -> Tracks:
     """Join the tracks that start together and are parts of one signal."""
-    first, last, centre, width, power = tracks.first, tracks.last, tracks.centre, tracks.width, tracks.power
-    slack = _SLACK + tracks.doubt
-    weak, strong = pairs_within(first, first - _SLACK - MOST_DOUBT, first + _SLACK + MOST_DOUBT)
-    rank = np.argsort(np.argsort(tracks.energy, kind="stable"))
-    either = np.maximum(slack[weak], slack[strong])
-    wanted = (rank[weak] < rank[strong]) & (np.abs(first[weak] - first[strong]) <= either)
-    weak, strong, either = weak[wanted], strong[wanted], either[wanted]
-
+    weak, strong, end_together = _starting_together(tracks)
+    centre, width, frames = tracks.centre, tracks.width, tracks.last - tracks.first
     distance = np.abs(centre[weak] - centre[strong])
     across_edge = (spectra.kept == spectra.bins) & (distance > spectra.bins / 2)
     clearance = np.where(across_edge, spectra.bins - distance, distance) - (width[weak] + width[strong]) / 2
-    both_narrow = ~tracks.whole_band[weak] & ~tracks.whole_band[strong]
-    end_together = np.abs(last[weak] - last[strong]) <= either
-    overlapping = (clearance < 0) & (both_narrow | end_together)
-    touching = end_together & (clearance < np.maximum(0.25 * width[strong], 2))
-    clicks = (np.maximum(last[weak] - first[weak], last[strong] - first[strong]) <= 2) & (either <= _SLACK + 1)
+    overlapping = (clearance < 0) & ~tracks.whole_band[weak] & ~tracks.whole_band[strong]
+    touching = end_together & (clearance < np.maximum(0.45 * np.maximum(width[weak], width[strong]), 2))
+    clicks = (np.maximum(frames[weak], frames[strong]) <= 2) & (np.abs(tracks.first[weak] - tracks.first[strong]) <= 1)
     joined = overlapping | touching | clicks
-    unsure = np.flatnonzero(~joined & end_together & both_narrow & (power[weak] * _PART > power[strong]))
-    joined[unsure] = _take_turns(tracks, weak[unsure], strong[unsure], spectra, window)
+    tracks = _merged(tracks, weak[joined], strong[joined], spectra, longest)
 
-    leader = leaders(len(tracks), weak[joined], strong[joined], rank[strong[joined]])
+    weak, strong, end_together = _starting_together(tracks)
+    power, narrow = tracks.power, ~tracks.whole_band
+    unsure = end_together & narrow[weak] & narrow[strong] & (power[weak] * _PART > power[strong])
+    weak, strong = _strongest(tracks, weak[unsure], strong[unsure], 2)
+    joined = _keyed_together(tracks, weak, strong, 3, spectra, window)
+    return _merged(tracks, weak[joined], strong[joined], spectra, longest)
+
+
+def _starting_together(tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Pairs of a weaker and a stronger track, and whether they end together too."""
+    first, last, slack = tracks.first, tracks.last, _SLACK + tracks.doubt
+    one, other = pairs_within(first, first - slack, first + slack)
+    is_weaker = tracks.energy[one] < tracks.energy[other]
+    weak, strong = one[is_weaker], other[is_weaker]
+    return weak, strong, np.abs(last[weak] - last[strong]) <= slack[weak]
+
+
+def _strongest(tracks: Tracks, weak: np.ndarray, strong: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Only each weak track's pairs with its `count` strongest partners."""
+    order = np.lexsort((-tracks.energy[strong], weak))
+    order = order[np.arange(len(order)) - np.searchsorted(weak[order], weak[order]) < count]
+    return weak[order], strong[order]
+
+
+def _merged(tracks: Tracks, weak: np.ndarray, strong: np.ndarray, spectra: Spectrogram, longest: int) -> Tracks:
+    centre, width, power = tracks.centre, tracks.width, tracks.power
+    leader = leaders(len(tracks), weak, strong, tracks.energy[strong])
     part = power * _PART > power[leader]
     # Frequency is a circle, so a part just across the band's edge is moved next to its leader.
     reach = (width + width[leader]) / 2 + spectra.bins / 16
@@ -48,49 +65,67 @@ def merge_parts(tracks: Tracks, spectra: Spectrogram, window: Window, longest: i
     return replace(tracks, moments=moved).take(part).gathered(leader[part], longest)
 
 
-def _take_turns(tracks: Tracks, one: np.ndarray, other: np.ndarray, spectra: Spectrogram, window: Window) -> np.ndarray:
-    """Whether one track's power falls as the other's rises, as with the tones of FSK and never with two emitters."""
-    backend, xp, size = window.backend, window.backend.xp, _LOOK * spectra.bins
-    first = np.maximum(tracks.first[one], tracks.first[other])
-    last = np.minimum(tracks.last[one], tracks.last[other])
-    starts = np.clip((first + last - _LOOK) * spectra.bins // 2, 0, window.length - size)
-    frequencies = spectra.frequency(tracks.centre[np.stack([one, other], axis=1)])
-    distance = np.abs(frequencies[:, 0] - frequencies[:, 1])
-    reach = np.minimum(distance / 2, 4 * (tracks.width[one] + tracks.width[other] + 4) / spectra.bins)
+def _keyed_together(
+    tracks: Tracks, one: np.ndarray, other: np.ndarray, sigmas: float, spectra: Spectrogram, window: Window
+) -> np.ndarray:
+    """Whether two tracks' powers are related beyond chance, as those of two emitters are not.
 
-    correlations = [np.empty(0)]
+    The tones of FSK take turns, and the harmonics of on-off keying come and go with it.
+    """
+    backend, xp, size = window.backend, window.backend.xp, _LOOK * spectra.bins
+    # Clear of the edges, where any two would rise and fall together.
+    first = (np.maximum(tracks.first[one], tracks.first[other]) + 1) * spectra.bins
+    last = (np.minimum(tracks.last[one], tracks.last[other]) - 1) * spectra.bins
+    starts = np.clip((first + last - size) // 2, 0, window.length - size)
+    clear = (np.stack([first, last], axis=1) - starts[:, None]) // 2
+    frequencies = spectra.frequency(tracks.centre[np.stack([one, other], axis=1)])
+    distance = np.abs((frequencies[:, 0] - frequencies[:, 1] + 0.5) % 1 - 0.5)
+    reach = np.clip(0.45 * distance, 1 / size, 6 * (tracks.width[one] + tracks.width[other] + 8) / spectra.bins)
+
+    results = [np.empty((0, 2))]
     for rows in window.batches(len(one), 2 * size):
         samples, _ = tame(window.snippets(starts[rows], size), backend)
         powers = window.band_powers(samples[:, None], frequencies[rows], reach[rows, None])
-        # Only while either is on, or the burst's own edges would make them rise and fall together.
-        powers /= powers.mean(axis=2, keepdims=True) + 1e-30
-        on = powers.sum(axis=1, keepdims=True) > 0.5
-        count = on.sum(axis=2, keepdims=True).astype(np.float32) + 1
-        powers = (powers - (powers * on).sum(axis=2, keepdims=True) / count) * on
-        spreads = xp.sqrt((powers * powers).sum(axis=2))
-        products = (powers[:, 0] * powers[:, 1]).sum(axis=1) / (spreads[:, 0] * spreads[:, 1] + 1e-30)
-        correlations.append(backend.to_host(products))
-    degrees = np.minimum(last - first, _LOOK) * np.maximum(tracks.width[one], tracks.width[other])
-    return np.concatenate(correlations) < -np.minimum(0.12 + 2.5 / np.sqrt(np.maximum(degrees, 1)), 0.7)
+        powers = powers[..., ::2] + powers[..., 1::2]
+        limits, place = backend.asarray(clear[rows])[:, :, None, None], xp.arange(size // 2)
+        inside = ((place >= limits[:, 0]) & (place < limits[:, 1])).astype(np.float32)
+        share = inside / (inside.sum(axis=2, keepdims=True) + 1e-6)
+        powers = xp.minimum(powers / ((powers * share).sum(axis=2, keepdims=True) + 1e-30), 4)
+        powers = (powers - (powers * share).sum(axis=2, keepdims=True)) * inside
+        powers /= xp.sqrt((powers * powers).sum(axis=2, keepdims=True)) + 1e-15
+        # Bartlett's formula for the variance that the correlation would have by chance.
+        densities = xp.square(xp.abs(backend.fft.rfft(powers)))
+        variance = (densities[:, 0] * densities[:, 1]).sum(axis=1) * share.max(axis=2)[:, 0] * (4 / size)
+        results.append(backend.to_host(xp.stack([(powers[:, 0] * powers[:, 1]).sum(axis=1), variance], axis=1)))
+    correlation, variance = np.concatenate(results).T
+    bar = np.clip(sigmas * np.sqrt(variance), 0.08, 0.8)
+    # Impulses and leakage raise both bands at once, so it takes more to show that they rise together.
+    return (correlation < -bar) | (correlation > np.maximum(bar, 0.6))
 
 
-def by_products(tracks: Tracks) -> np.ndarray:
-    """Which tracks lie within the time of a stronger one, and are explained by it."""
+def by_products(tracks: Tracks, wanted: np.ndarray, spectra: Spectrogram, window: Window) -> np.ndarray:
+    """Which of the `wanted` tracks lie within the time of a stronger one, and are explained by it."""
     first, last, centre, width, power = tracks.first, tracks.last, tracks.centre, tracks.width, tracks.power
     slack = _SLACK + tracks.doubt
     strong, weak = pairs_within(first, first - _SLACK, last)
-    inside = (last[weak] <= last[strong] + slack[weak]) & (tracks.energy[weak] < tracks.energy[strong])
+    inside = wanted[weak] & (last[weak] <= last[strong] + slack[weak]) & (tracks.energy[weak] < tracks.energy[strong])
     strong, weak = strong[inside], weak[inside]
 
     ratio, frames = power[strong] / power[weak], (last - first)[weak]
     at_start = first[weak] <= first[strong] + slack[weak]
     at_end = last[weak] >= last[strong] - slack[weak]
-    in_band = np.abs(centre[weak] - centre[strong]) < np.maximum(width[weak], width[strong]) / 2
+    distance = np.abs(centre[weak] - centre[strong])
+    narrow = ~tracks.whole_band[strong]
     explained = (
         (ratio > _SHADOW)
         | ((ratio > _SPLATTER) & ((frames <= 8) | at_start | at_end))
         | ((ratio > _PART / 2) & at_start & at_end)
         | ((ratio > 1) & (frames <= 2) & (at_start | at_end))
-        | ((ratio > 1) & in_band & ~tracks.whole_band[strong])
+        | ((ratio > 0.5) & narrow & (distance < (width[weak] + width[strong]) / 2 + 1))
+        | ((ratio > _PART) & narrow & (distance < 1.5 * width[strong]))
     )
-    return np.bincount(weak[explained], minlength=len(tracks)) > 0
+    found = np.bincount(weak[explained], minlength=len(tracks)) > 0
+    unsure = ~found[weak] & narrow & (frames > 3)
+    weak, strong = _strongest(tracks, weak[unsure], strong[unsure], 1)
+    found[weak] = _keyed_together(tracks, weak, strong, 3.5, spectra, window)
+    return found

@@ -70,7 +70,7 @@ def tame(rows: Array, backend: Backend) -> tuple[Array, Array]:
 
     Gives the exponents too. They go in steps of 32, so that rows at an ordinary gain need no work.
     """
-    rows = backend.asarray(rows)
+    rows = backend.xp.ascontiguousarray(rows)
     parts = rows.dtype.itemsize // 4
     if backend.has_kernels:
         tamed, exponents = backend.xp.empty_like(rows), backend.xp.empty(len(rows), np.int32)
@@ -112,6 +112,10 @@ def _taper(bins: int, is_complex: bool) -> np.ndarray:
     return (taper * (-1 if is_complex else 1) ** np.arange(bins)).astype(np.float32)
 
 
+def _twiddles(bins: int) -> np.ndarray:
+    return np.exp(-2j * np.pi * np.arange(bins // 2) / bins).astype(np.complex64)
+
+
 @cache
 def _taper_pairs(bins: int) -> np.ndarray:
     return np.tile(np.repeat(_taper(bins, True), 2), SLAB)
@@ -120,8 +124,8 @@ def _taper_pairs(bins: int) -> np.ndarray:
 def _transform(slabs: Array, cells: Array, sums: Array, backend: Backend) -> None:
     bins, kept, is_complex = slabs.shape[1] // SLAB, cells.shape[-1], slabs.dtype.kind == "c"
     if backend.has_kernels:
-        twiddles = backend.asarray(np.exp(-2j * np.pi * np.arange(bins // 2) / bins).astype(np.complex64))
-        inputs = slabs.view(np.float32), backend.asarray(_taper(bins, is_complex)), twiddles, 1 + is_complex, int(kept)
+        tables = backend.constant(_taper, bins, is_complex), backend.constant(_twiddles, bins)
+        inputs = slabs.view(np.float32), *tables, 1 + is_complex, int(kept)
         backend.launch(_kernel("spectrogram", bins), len(slabs), min(bins // 2, _THREADS), *inputs, cells, sums)
         return
     if is_complex:
@@ -130,7 +134,7 @@ def _transform(slabs: Array, cells: Array, sums: Array, backend: Backend) -> Non
     else:
         spectra = backend.fft.rfft(slabs.reshape(-1, SLAB, bins) * _taper(bins, False))[..., :kept]
     np.square(np.abs(spectra, out=cells), out=cells)
-    np.einsum("sfk->sk", cells, out=sums)
+    np.matmul(np.ones(SLAB, np.float32), cells, out=sums)
 
 
 def band_moments(cells: Array, weights: Array, bands: np.ndarray, count: int, backend: Backend) -> np.ndarray:

@@ -44,19 +44,20 @@ class DetectionSettings:
 class Columns:
     """A dataclass of equally long host arrays."""
 
-    def _columns(self: Any) -> list[np.ndarray]:
+    @property
+    def columns(self: Any) -> list[np.ndarray]:
         return [getattr(self, field.name) for field in fields(self)]
 
     def __len__(self) -> int:
-        return len(self._columns()[0])
+        return len(self.columns[0])
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """The rows that an index array, a mask or a slice picks."""
-        return type(self)(*(column[rows] for column in self._columns()))
+        return type(self)(*(column[rows] for column in self.columns))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(part.columns for part in parts), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
