@@ -90,12 +90,17 @@ def transient_waveforms(path: Path, x: np.ndarray, envelopes: np.ndarray, labels
     _save(figure, path)
 
 
-def components(path: Path, fitted: dict[str, PCA], envelopes: np.ndarray, labels: np.ndarray) -> None:
+def components(
+    path: Path, fitted: dict[str, PCA], envelopes: np.ndarray, labels: np.ndarray, training: np.ndarray
+) -> None:
+    """Training transients are crosses and test transients are dots."""
     figure, shown = _figure(3.2), np.arange(1, 9)
     *scatters, rates = figure.subplots(1, len(fitted) + 1)
     radios = np.unique(labels, return_inverse=True)[1]
     for axes, (scaling, pca), shift, shade in zip(scatters, fitted.items(), (-0.2, 0.2), ("0.25", "0.7"), strict=True):
-        axes.scatter(*pca.transform(envelopes).T, c=radios, cmap="tab10", s=6)
+        scores = pca.transform(envelopes)
+        axes.scatter(*scores[training].T, c=radios[training], cmap="tab10", s=14, marker="x", linewidths=0.5)
+        axes.scatter(*scores[~training].T, c=radios[~training], cmap="tab10", s=4)
         axes.set(title=f"{scaling.capitalize()} PCA at 20 dB", xlabel="Component 1", ylabel="Component 2")
         rates.bar(shown + shift, 100 * pca.contribution_rates_[: len(shown)], 0.4, color=shade, label=scaling)
     rates.set(title="Contribution rates", xlabel="Component", ylabel="% of the variance", xticks=shown)

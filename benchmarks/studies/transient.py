@@ -149,8 +149,9 @@ def draw(options: Namespace) -> None:
     trial = Trial(options, BASELINE_SNR)
     pictures.transient_waveforms(options.images / "transient-waveforms.png", trial.x[0], trial.envelopes, trial.labels)
     fitted = {scaling: trial.pca(scaling, 2) for scaling in ("standard", "meanised")}
-    test = ~trial.training
-    pictures.components(options.images / "transient-components.png", fitted, trial.envelopes[test], trial.labels[test])
+    pictures.components(
+        options.images / "transient-components.png", fitted, trial.envelopes, trial.labels, trial.training
+    )
 
 
 def main() -> None:

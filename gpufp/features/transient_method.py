@@ -1,5 +1,6 @@
 """The published transient method: aligned envelopes, their principal components, then grey relational analysis."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -7,9 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpufp.batching import map_batches
-from gpufp.device import Array, Backend, like_input, on_gpu, select_backend, to_host
+from gpufp.device import Array, like_input, on_gpu, select_backend, to_host
 from gpufp.errors import UsageError, check_whole
-from gpufp.features.pipeline import Rows, by_length
+from gpufp.features.pipeline import by_length
 from gpufp.models.grey import GreyRelationalClassifier
 from gpufp.models.pca import PCA
 from gpufp.transforms.envelope import BYTES_A_SAMPLE
@@ -60,34 +61,30 @@ class TransientEnvelopes(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, x: Any) -> Array:
-        envelopes, usable = self.transform_with_mask(x)
+        envelopes, usable = self.aligned(x, host=not on_gpu(x))
         self.require(usable)
-        return envelopes
+        return like_input(envelopes, x)
 
-    def transform_with_mask(self, x: Any) -> tuple[Array, np.ndarray]:
-        """The envelopes, and which of them are usable. The others hold ones."""
+    def aligned(self, x: Any, *, host: bool, then: Callable[[Array], Array] | None = None) -> tuple[Array, np.ndarray]:
+        """The envelopes, or what `then` makes of each batch of them, and which are usable. The others hold ones."""
         check_is_fitted(self)
         backend, groups = select_backend(self.device), by_length(x)
-        stay = on_gpu(x) and backend.has_kernels
-        parts = [self._aligned(rows, backend, stay) for rows in groups]
-        envelopes, usable = parts[0]
-        if len(parts) > 1:
-            order = np.argsort(np.concatenate([rows.places for rows in groups]))
-            envelopes, usable = (np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
-        return like_input(envelopes, x), to_host(usable)
-
-    def _aligned(self, rows: Rows, backend: Backend, stay: bool) -> tuple[Array, ...]:
-        (count, length), width = rows.samples.shape, sum(self.window_)
-        if length < MIN_SAMPLES or not count:
-            return np.ones((count, width), np.float32), np.zeros(count, bool)
 
         def work(batch: Array) -> tuple[Array, Array]:
-            aligned = align(unit_envelopes(batch, backend), self.window_, backend)
-            usable = aligned.found & aligned.long_enough
-            aligned.envelopes[~usable] = 1
-            return aligned.envelopes, usable
+            envelopes, _, found, long_enough = align(unit_envelopes(batch, backend), self.window_, backend)
+            envelopes[~(found & long_enough)] = 1
+            return then(envelopes) if then else envelopes, found & long_enough
 
-        return map_batches(work, rows.samples, backend, row_bytes=BYTES_A_SAMPLE * max(length, width), host=not stay)
+        parts = []
+        for _, rows in groups:
+            rows = rows if rows.shape[1] >= MIN_SAMPLES else np.zeros((len(rows), MIN_SAMPLES), np.float32)
+            row_bytes = BYTES_A_SAMPLE * max(rows.shape[1], sum(self.window_))
+            parts.append(map_batches(work, rows, backend, row_bytes=row_bytes, host=host))
+        values, usable = parts[0]
+        if len(parts) > 1:
+            xp, order = np if host else backend.xp, np.argsort(np.concatenate([rows.places for rows in groups]))
+            values, usable = (xp.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
+        return values, to_host(usable)
 
     def require(self, usable: np.ndarray) -> None:
         """Fail, naming the rows, unless all are usable."""
@@ -140,7 +137,9 @@ class TransientClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, x: Any, y: Any) -> Self:
         envelopes, pca, grey = self._stages()
-        grey.fit(pca.fit_transform(envelopes.fit_transform(x)), y)
+        aligned, usable = envelopes.fit(x).aligned(x, host=False)
+        envelopes.require(usable)
+        grey.fit(pca.fit_transform(aligned), y)
         self.envelopes_, self.pca_, self.grey_, self.classes_ = envelopes, pca, grey, grey.classes_
         return self
 
@@ -149,10 +148,8 @@ class TransientClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         for stage in (self.envelopes_, self.pca_, self.grey_):
             stage.set_params(device=self.device)
-        envelopes, usable = self.envelopes_.transform_with_mask(x)
-        if not len(usable):
-            raise UsageError("x has no transients; pass [transients, samples]")
-        return self.pca_.transform(envelopes), usable
+        scores, usable = self.envelopes_.aligned(x, host=not on_gpu(x), then=self.pca_.transform)
+        return like_input(scores, x), usable
 
     def components(self, x: Any) -> Array:
         """[transient, component] scores."""

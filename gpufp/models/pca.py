@@ -12,12 +12,12 @@ from gpufp.device import Array, Backend, like_input, select_backend, to_host
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.models.matrices import checked_matrix
 
-SCALINGS = ("standard", "meanised", "none")
+SCALINGS = ("standard", "meanised")
 MOST_RANK = 16_384
 """The limit on the lesser of the rows and the columns."""
 
-_ROUNDING = 1e-14
-"""A component with less than this share of the first one's variance is rounding error."""
+_ROUNDING = 4
+"""A component with less than this many epsilons of the first one's variance is rounding error."""
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -25,7 +25,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     `standard` divides each column by its standard deviation. `meanised` divides it by the size of its mean, or by its
     standard deviation if that is larger, so a column whose mean is near zero cannot swamp the rest. Both ignore a
-    constant column. `none` only centres. A component's largest loading is positive, as in scikit-learn.
+    constant column. A component's largest loading is positive, as in scikit-learn.
 
     After fitting, `contribution_rates_` has the share of the variance of every component, kept or not.
 
@@ -58,7 +58,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if not squares[0] > 0:
             raise UsageError("every row of x is the same, so it has no principal components. Give rows that differ")
 
-        squares[squares < _ROUNDING * squares[0]] = 0
+        squares[squares < _ROUNDING * np.finfo(x.dtype).eps * squares[0]] = 0
         axes[squares[: len(axes)] == 0] = 0
         largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1, keepdims=True), axis=1)
         lengths = np.linalg.norm(axes, axis=1, keepdims=True)
@@ -72,11 +72,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _centre_and_scale(self, columns: Array, backend: Backend) -> tuple[Array, Array]:
         xp = backend.xp
         # Less its first row, a constant column is exactly zero.
-        shifted = columns.astype(np.float64)
-        shifted -= columns[0]
-        mean, deviation = shifted.mean(axis=0) + columns[0], shifted.std(axis=0)
-        if self.scaling == "none":
-            return mean, xp.ones_like(mean)
+        first = columns[0].astype(np.float64)
+        shifted = columns - first
+        shift = shifted.mean(axis=0)
+        shifted *= shifted
+        mean, deviation = first + shift, xp.sqrt(xp.maximum(shifted.mean(axis=0) - shift**2, 0))
         scale = xp.maximum(xp.abs(mean), deviation) if self.scaling == "meanised" else deviation
         varies = deviation > np.finfo(columns.dtype).eps * xp.abs(mean)
         return mean, xp.where(varies, scale, np.inf)
@@ -108,6 +108,7 @@ def _decompose(x: Array, mean: Array, scale: Array, count: int, backend: Backend
     covariance of long rows nor a scaled copy of them is ever held.
     """
     xp, (rows, columns), everything = backend.xp, x.shape, slice(None)
+    mean, scale = mean.astype(x.dtype), scale.astype(x.dtype)
 
     def scaled(down: slice, across: slice) -> Array:
         part = x[down, across] - mean[across]
@@ -122,5 +123,6 @@ def _decompose(x: Array, mean: Array, scale: Array, count: int, backend: Backend
     _, squares, vectors = xp.linalg.svd(product)
     axes = vectors[:count]
     if wide:
+        axes = axes.astype(x.dtype)
         axes = xp.concatenate([axes @ scaled(everything, cut) for cut in _slices(columns, rows, backend)], axis=1)
-    return to_host(squares), to_host(axes)
+    return to_host(squares), to_host(axes).astype(np.float64)

@@ -1,9 +1,11 @@
 """Finds where each envelope turns on, and aligns envelopes there to a fraction of a sample."""
 
 from collections.abc import Sequence
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpufp.batching import map_batches
 from gpufp.device import CPU, Array, Backend
@@ -19,9 +21,9 @@ _LEAST_DEVIATIONS = 5.0
 _TURN_OFF = 0.5
 _IMPULSE = 4.0
 """Levels are clipped at this many times the mean, so that impulsive noise moves nothing."""
-_CANDIDATES = 2048
+_SINGLE_STEPS = 64
 _ONSET = 0.1
-_SURVEY_SAMPLES, _SURVEY_ROWS = 1 << 22, (32, 2048)
+_SURVEY_SAMPLES, _SURVEY_ROWS = 1 << 22, (24, 256)
 
 
 class Edges(NamedTuple):
@@ -55,12 +57,23 @@ class Aligned(NamedTuple):
 
 
 def _stride(length: int) -> int:
-    return max(1, length // _CANDIDATES)
+    return max(1, isqrt(length) // 8)
 
 
 def _candidates(length: int) -> np.ndarray:
     """Where to try an edge: everywhere near the start, since a cut burst has little quiet, and then in strides."""
-    return np.unique(np.r_[np.arange(min(length, _CANDIDATES // 8)), np.arange(0, length, _stride(length)), length])
+    head = min(length, _SINGLE_STEPS)
+    return np.r_[np.arange(head), np.arange(head, length + 1, _stride(length))]
+
+
+def _sums_to_candidates(values: Array, backend: Backend) -> Array:
+    count, length = values.shape
+    head, stride = min(length, _SINGLE_STEPS), _stride(length)
+    strides = (length - head) // stride
+    pooled = values[:, head : head + strides * stride].reshape(count, strides, stride) @ backend.xp.ones(
+        stride, values.dtype
+    )
+    return _running_sums(backend.xp.concatenate([values[:, :head], pooled], axis=1), backend)
 
 
 def _running_sums(values: Array, backend: Backend) -> Array:
@@ -94,37 +107,46 @@ def _best_step(sums: Array, places: Array, first: Array, last: Array, rising: bo
 def find_edges(envelopes: Array, backend: Backend) -> Edges:
     """The strongest rise of each envelope, to within a stride, and the fall that follows it if there is one."""
     xp, (count, length) = backend.xp, envelopes.shape
-    tamed = xp.minimum(envelopes, _IMPULSE * envelopes.mean(axis=1, keepdims=True))
+    above = envelopes >= envelopes.mean(axis=1, keepdims=True)
+    high = (envelopes * above).sum(axis=1) / xp.maximum(xp.count_nonzero(above, axis=1), 1).astype(envelopes.dtype)
+    tamed = xp.minimum(envelopes, _IMPULSE * high[:, None])
     significant = _LEAST_DEVIATIONS * tamed.std(axis=1, keepdims=True)
-    places = backend.asarray(_candidates(length))
-    sums = _running_sums(tamed, backend)[:, places]
+    places, sums = backend.constant(_candidates, length), _sums_to_candidates(tamed, backend)
     start, end = xp.zeros((count, 1), np.intp), xp.full((count, 1), len(places) - 1, np.intp)
 
     rise = _best_step(sums, places, start, end, True, backend)
     fall = _best_step(sums, places, rise.at, end, False, backend)
-    end = xp.where((fall.size > significant) & (fall.after < _TURN_OFF * fall.before), fall.at, end)
+    ends = (fall.size > significant) & (fall.after < _TURN_OFF * fall.before)
+    end = xp.where(ends, fall.at, end)
     # Quiet after the signal would otherwise pull the rise's level down, and the edge early.
     rise = _best_step(sums, places, start, end, True, backend)
     found = (rise.size > significant) & (rise.before < LEAST_RISE * rise.after)
-    return Edges(found[:, 0], places[rise.at][:, 0], places[end][:, 0], rise.before[:, 0], rise.after[:, 0])
+    on, off = places[rise.at], xp.where(ends, places[end], length)
+    # A burst that fills little of its row may have been clipped too.
+    loud = xp.take_along_axis(_sums_to_candidates(envelopes, backend), xp.concatenate([rise.at, end], axis=1), 1)
+    loud = (loud[:, 1:] - loud[:, :1]) / xp.maximum(places[end] - on, 1)
+    return Edges(*(column[:, 0] for column in (found, on, off, rise.before, loud)))
 
 
 def samples_from(values: Array, starts: Array, count: int, backend: Backend) -> Array:
     """`count` values of each row from its own start. A row's first and last values continue beyond its ends."""
     xp, (rows, length) = backend.xp, values.shape
-    places = (starts[:, None] + xp.arange(count)).clip(0, length - 1)
-    places += xp.arange(rows)[:, None] * length
-    return values.take(places)
+    if backend.has_kernels:
+        return xp.take_along_axis(values, (starts[:, None] + xp.arange(count)).clip(0, length - 1), 1)
+    # Copying runs is many times faster on a CPU than an index for each value.
+    early, late = -starts.min(initial=0), max(starts.max(initial=0) + count - length, 0)
+    padded = np.pad(values, ((0, 0), (early, late)), "edge") if early or late else values
+    return sliding_window_view(padded, count, axis=1)[np.arange(rows), starts + early]
 
 
 def _steady_level(envelopes: Array, edges: Edges, after: int, backend: Backend) -> Array:
     """The mean over the latter half of what the window holds of each row's signal."""
     xp = backend.xp
-    lasting = (edges.off - edges.on).clip(1, after)[:, None]
-    offsets = xp.arange(after)
-    latter = (offsets >= lasting // 2) & (offsets < lasting)
-    total = (samples_from(envelopes, edges.on, after, backend) * latter).sum(axis=1, keepdims=True)
-    return xp.maximum(total / (lasting - lasting // 2), 1e-20).astype(np.float32)
+    lasting = (edges.off - edges.on).clip(1, after)
+    latter = samples_from(envelopes, edges.on + lasting // 2, after - after // 2, backend)
+    counts = (lasting - lasting // 2).astype(np.int32)[:, None]
+    latter *= xp.arange(latter.shape[1], dtype=np.int32) < counts
+    return xp.maximum(latter.sum(axis=1, keepdims=True) / counts, 1e-20).astype(np.float32)
 
 
 def _refined(envelopes: Array, edges: Edges, level: Array, before: int, backend: Backend) -> Array:
@@ -156,7 +178,9 @@ def align(envelopes: Array, window: Window, backend: Backend) -> Aligned:
     fraction = (edge - whole).astype(np.float32)[:, None]
     aligned = cut[:, :-1] * ((1 - fraction) / level) + cut[:, 1:] * (fraction / level)
     lasting = edges.off - whole
-    aligned = xp.where(xp.arange(-before, after) < lasting[:, None], aligned, np.float32(1))
+    xp.copyto(
+        aligned, np.float32(1), where=xp.arange(-before, after, dtype=np.int32) >= lasting.astype(np.int32)[:, None]
+    )
     return Aligned(aligned, edge, edges.found, 2 * lasting >= after)
 
 
@@ -169,8 +193,9 @@ def cell_means(values: Array, bounds: Array, backend: Backend) -> Array:
 def unit_envelopes(rows: Array, backend: Backend) -> Array:
     """Envelopes of rows of any type and gain. A row that is silent or not finite gives a flat one, with no edge."""
     unit, _, status = normalise(rows, backend)
-    usable = (status == int(Status.OK))[:, None]
-    return backend.xp.where(usable, backend.xp.abs(analytic(unit, backend)), np.float32(1))
+    envelopes = backend.xp.abs(analytic(unit, backend))
+    envelopes[status != int(Status.OK)] = 1
+    return envelopes
 
 
 def survey(groups: Sequence[Array], backend: Backend) -> tuple[float, Window | None]:
@@ -203,5 +228,5 @@ def _window_for(groups: list[tuple[np.ndarray, Edges]]) -> Window:
     after = int(0.9 * np.quantile(np.concatenate([edges.off - edges.on for _, edges in groups]), 0.1))
     rises = [samples_from(envelopes, edges.on - lead, lead, CPU) / edges.loud[:, None] for envelopes, edges in groups]
     mean = np.concatenate(rises).mean(axis=0)
-    floor = np.quantile(mean, 0.1)
+    floor = mean[: lead // 4].mean()
     return Window(max(int(np.sum(mean > floor + _ONSET * (1 - floor))), LEAST_QUIET), after)

@@ -59,12 +59,12 @@ def test_the_edge_is_found_in_noise(edge, rise, seed):
 
 
 def test_quiet_after_the_signal_does_not_move_the_edge(backend):
-    x = ramps([100, 100], 3000)
+    x = ramps([100, 100], 30_000)
     x[1, 400:] = 0
     aligned = align(backend.asarray(x), Window(16, 500), backend)
     np.testing.assert_allclose(to_host(aligned.edges), 100, atol=0.02)
     np.testing.assert_allclose(to_host(aligned.envelopes), ramps([16, 16], 516), atol=1e-3)
-    assert to_host(find_edges(backend.asarray(x), backend).off).tolist() == [3000, 400]
+    assert to_host(find_edges(backend.asarray(x), backend).off).tolist() == [30_000, 400]
 
 
 def test_impulses_do_not_move_the_edge():
@@ -78,6 +78,11 @@ def test_rows_without_an_edge(backend):
     rows = np.array([tone, 0 * tone, np.nan * tone, tone * ramps([300])[0, ::-1], *noise((200, 600))])
     found = find_edges(unit_envelopes(backend.asarray(rows), backend), backend).found
     assert not to_host(found).any()
+
+
+def test_noise_does_not_open_the_window_early():
+    _, window = survey([ramps([200] * 100) + 0.5 * noise((100, 600))], CPU)
+    assert window.before < 40
 
 
 def test_the_window_opens_with_the_rise_and_closes_before_the_rows_end(backend):

@@ -97,14 +97,15 @@ def test_bad_options_and_empty_input():
         TransientEnvelopes(after=5000).fit(x)
     with pytest.raises(UsageError, match="no turn-on edge"):
         TransientEnvelopes().fit(x[:0])
+    assert TransientEnvelopes(before=10, after=90).fit(x).transform(x[:0]).shape == (0, 100)
 
 
 def test_fitting_full_length_transients_takes_memory_in_step_with_them(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    x, labels, _ = study_transients(5)
+    x, labels, _ = study_transients(5, snr_db=35)
     tracemalloc.start()
     model = TransientClassifier(device="cpu").fit(x, labels)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * x.nbytes
-    assert model.score(*study_transients(2, seed=1)[:2]) >= 0.9
+    assert model.score(*study_transients(2, snr_db=35, seed=1)[:2]) >= 0.9

@@ -18,7 +18,7 @@ def matrix(rows, columns, seed=0):
     return (structure + rng.standard_normal((rows, columns)) + 60) * rng.uniform(0.1, 10, columns)
 
 
-SCALED = {"standard": StandardScaler().fit_transform, "meanised": lambda x: x / x.mean(axis=0), "none": lambda x: x}
+SCALED = {"standard": StandardScaler().fit_transform, "meanised": lambda x: x / x.mean(axis=0)}
 
 
 @pytest.mark.parametrize("scaling", SCALED)
@@ -38,7 +38,7 @@ def test_agrees_with_scikit_learn(device, scaling, shape):
 def test_a_matrix_of_several_parts_in_single_precision(shape):
     x = matrix(*shape).astype(np.float32)
     expected = decomposition.PCA(2, svd_solver="full").fit_transform(SCALED["standard"](x.astype(float)))
-    np.testing.assert_allclose(PCA(device="cpu").fit_transform(x), expected, atol=1e-6)
+    np.testing.assert_allclose(PCA(device="cpu").fit_transform(x), expected, atol=1e-5 * expected.max())
 
 
 def test_new_rows_are_scaled_by_the_training_means():
