@@ -27,6 +27,7 @@ from gpufp.errors import FileError
 
 _KIND = "array file"
 _BLOCK_SAMPLES = 1 << 18
+_MOST_BLOCK_SAMPLES = 1 << 24
 # A matrix this narrow and this tall has a channel a column: its rows are too short to be bursts.
 _MOST_COLUMNS, _LEAST_HEIGHT = 15, 64
 
@@ -130,9 +131,13 @@ class ArrayStore:
         for axis in (*axes.rows, axes.sample):
             step //= axes.shape[axis]
             place = (start - first) // step
-            first += place * step
-            index[axis] = slice(place, min(place + max(1, -(-count // step)), axes.shape[axis]))
-            if step <= count:
+            chunk = self.variable.chunks[axis] if self.variable.chunks else 1
+            # Whole chunks, or each would be unpacked again for every block that it reaches into.
+            chunk = max(1, min(chunk, _MOST_BLOCK_SAMPLES // step))
+            end = min(-(-(place + max(1, -(-count // step))) // chunk) * chunk, axes.shape[axis])
+            place -= place % chunk
+            index[axis], first = slice(place, end), first + place * step
+            if step <= count or chunk > 1:
                 break
         return first, self._interleaved(self.variable.read(tuple(index)))
 
@@ -142,7 +147,7 @@ class ArrayStore:
         elif self.axes.part is not None:
             values = np.moveaxis(values, self.axes.part, -1)
         dtype = self.variable.dtype if self.variable.dtype.kind == "c" else self.in_file.stored
-        return np.array(values, dtype, order="C").reshape(-1).view(np.uint8)
+        return np.ascontiguousarray(values, dtype).reshape(-1).view(np.uint8)
 
 
 def open_array(path: Path, size: int, kind: str, variables: Sequence[Variable], options: ReadOptions) -> Capture:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from gpufp.captures.arrays import open_array
 from gpufp.captures.capture import Capture
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head
-from gpufp.captures.problems import parsing
+from gpufp.captures.problems import damaged, parsing
 from gpufp.captures.variables import Index, Variable, check_count, constant
 from gpufp.errors import FileError
 
@@ -39,7 +40,7 @@ def open_hdf5(path: Path, head: Head, options: ReadOptions) -> Capture:
         if isinstance(name, bytes):
             return
         if getattr(item, "shape", None) is not None:
-            variables.append(_variable(path, head.size, name, item, is_matlab))
+            variables.append(_variable(path, name, item, is_matlab))
         if not is_matlab:
             variables.extend(_attributes(name, item))
         check_count(path, len(variables))
@@ -47,7 +48,11 @@ def open_hdf5(path: Path, head: Head, options: ReadOptions) -> Capture:
     with parsing(path, "HDF5 file"), _opened(path) as file:
         visit("", file)
         file.visititems(visit)
-    return open_array(path, head.size, "mat" if is_matlab else "hdf5", variables, options)
+        capture = open_array(path, head.size, "mat" if is_matlab else "hdf5", variables, options)
+        for name in (capture.variable or "").split(","):
+            if name in file:
+                _checked(path, file[name])
+    return capture
 
 
 def _attributes(owner: str, item: Any) -> Iterator[Variable]:
@@ -57,15 +62,21 @@ def _attributes(owner: str, item: Any) -> Iterator[Variable]:
             yield constant(f"{owner}/{name}".lstrip("/"), item.attrs[name])
 
 
-def _check_inside(path: Path, dataset: Any) -> None:
+def _checked(path: Path, dataset: Any) -> Any:
+    dtype = dataset.dtype
     if dataset.is_virtual or dataset.external:
         raise FileError(path, f"{dataset.name} takes its data from other files, which is never followed. Open those")
+    # h5py makes a damaged compound type into fields that overlap, and reading those corrupts memory.
+    fields = sorted((field[1], field[0].itemsize) for field in (dtype.fields or {}).values())
+    if any(start + size > after for (start, size), (after, _) in pairwise([*fields, (dtype.itemsize, 0)])):
+        raise damaged(path, "HDF5 file", f"{dataset.name} has an impossible type")
+    if dataset.nbytes > _MOST_EXPANSION * path.stat().st_size:
+        raise FileError(path, f"{dataset.name} is far larger than its file, so it was never written. Save it again")
+    return dataset
 
 
-def _variable(path: Path, file_size: int, name: str, dataset: Any, is_matlab: bool) -> Variable:
+def _variable(path: Path, name: str, dataset: Any, is_matlab: bool) -> Variable:
     shape, dtype = dataset.shape[:: -1 if is_matlab else 1], dataset.dtype
-    if dataset.is_virtual or dataset.external or dataset.nbytes > _MOST_EXPANSION * file_size:
-        return Variable(name, shape, dtype, partial(_refuse, path, name))
     if is_matlab:
         matlab_class = dataset.attrs.get("MATLAB_class")
         if "MATLAB_empty" in dataset.attrs or name.startswith("#subsystem#"):
@@ -75,9 +86,12 @@ def _variable(path: Path, file_size: int, name: str, dataset: Any, is_matlab: bo
         if dtype.hasobject:
             return Variable(name, shape, dtype, partial(_read_texts, path, name))
     # The library converts exotic types as it reads; NumPy's own can be read from the file's bytes.
-    is_plain = not dataset.chunks and not dtype.hasobject and dataset.id.get_type() == _type_of(dtype)
+    is_plain = (
+        not (dataset.chunks or dataset.external) and not dtype.hasobject and dataset.id.get_type() == _type_of(dtype)
+    )
     offset = dataset.id.get_offset() if is_plain and dataset.id.get_storage_size() == dataset.nbytes > 0 else None
-    return Variable(name, shape, dtype, partial(_read, path, name, is_matlab), offset, is_matlab)
+    chunks = dataset.chunks and dataset.chunks[:: -1 if is_matlab else 1]
+    return Variable(name, shape, dtype, partial(_read, path, name, is_matlab), offset, is_matlab, chunks)
 
 
 def _type_of(dtype: np.dtype) -> Any:
@@ -86,15 +100,9 @@ def _type_of(dtype: np.dtype) -> Any:
     return h5py.h5t.py_create(dtype)
 
 
-def _refuse(path: Path, name: str, _: Index) -> np.ndarray:
-    with _opened(path) as file:
-        _check_inside(path, file[name])
-    raise FileError(path, f"{name} is far larger than the file could hold, so it was never written. Save it again")
-
-
 def _read(path: Path, name: str, is_transposed: bool, index: Index) -> np.ndarray:
     with _opened(path) as file:
-        dataset = file[name]
+        dataset = _checked(path, file[name])
         if not is_transposed:
             return np.asarray(dataset[index])
         whole = (*index, *[slice(None)] * (dataset.ndim - len(index)))
@@ -104,12 +112,10 @@ def _read(path: Path, name: str, is_transposed: bool, index: Index) -> np.ndarra
 def _read_texts(path: Path, name: str, index: Index) -> np.ndarray:
     """MATLAB's text: a matrix of UTF-16 with a column for each row of text, or a cell array that refers to such."""
     with _opened(path) as file:
-        dataset = file[name]
+        dataset = _checked(path, file[name])
         if not dataset.dtype.hasobject:
             return np.array([_utf16(codes) for codes in dataset[()].T])[index]
-        cells = [file[reference] for reference in dataset[()].reshape(-1)]
-        for cell in cells:
-            _check_inside(path, cell)
+        cells = [_checked(path, file[reference]) for reference in dataset[()].reshape(-1)]
         values = [_utf16(cell[()]) if cell.attrs.get("MATLAB_class") == b"char" else cell[()].item() for cell in cells]
         return np.array(values, object).reshape(dataset.shape).T[index]
 

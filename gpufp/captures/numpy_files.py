@@ -5,6 +5,7 @@ import re
 import struct
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,7 @@ def _variable(path: Path, name: str, stream: IO[bytes], load: Callable[[], bytes
         if dtype.hasobject:
             raise FileError(path, f"{name or 'it'} is pickled, and pickles are never loaded. Save it with .astype(str)")
         data = np.memmap(path, mode="r")[load:] if isinstance(load, int) else load()
-        return np.asarray(np.ndarray(shape, dtype, data, start, order="F" if column_major else "C")[index])
+        return np.array(np.ndarray(shape, dtype, data, start, order="F" if column_major else "C")[index], order="C")
 
     return Variable(name, shape, dtype, read, load + start if isinstance(load, int) else None, column_major)
 
@@ -52,8 +53,12 @@ def npy_variable(path: Path, name: str = "") -> Variable:
         return _variable(path, name, file, 0)
 
 
-def is_labels_vector(name: str) -> bool:
-    return name.endswith(".npy") and bool(_LABELS_STEM.fullmatch(name[:-4]))
+def is_labels_vector(path: str, name: str) -> bool:
+    if not (name.endswith(".npy") and _LABELS_STEM.fullmatch(name[:-4])):
+        return False
+    with suppress(FileError):
+        return npy_variable(Path(path)).dtype.kind != "c"
+    return False
 
 
 def _labels_beside(path: Path) -> Path | None:

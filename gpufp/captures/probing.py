@@ -47,7 +47,9 @@ def read_head(path: str | Path) -> Head:
 
 
 def is_text(data: bytes) -> bool:
-    if len(data) < 8 or _CONTROL.search(data) or not re.search(rb"[ \n\r<,]", data):
+    if len(data) < 8 or _CONTROL.search(data):
+        return False
+    if not (b"\n" in data or b"\r" in data or data[:1] in b"<{" or (len(data) < 256 and b" " in data)):
         return False
     # A page in a legacy encoding has a few bytes that are not UTF-8. Of 8-bit samples, about half are not.
     return codecs.decode(data, "utf-8", "replace").count("\ufffd") <= len(data) // 20
@@ -116,5 +118,6 @@ def _is_garbled(words: np.ndarray, layout: np.finfo) -> bool:
     if layout.bits == 64:
         # Two float32 read as one float64 fall outside what float32, and so we, can hold, or else look like a signal.
         return bool(np.mean(np.abs(octaves - 1023) > 150) > 0.9)
-    # Whole numbers stored as float64 have an empty low half, and a high half that reads as about 2 to 16.
-    return not pairs[:, 0].any() and bool(np.all((octaves >= 127) & (octaves <= 131)))
+    # Whole numbers stored as float64 have an empty low half, and a high half that reads as 1.875 to 16.
+    is_narrow = magnitudes.min() >= 0x3FF00000 and magnitudes.max() < 0x41800000
+    return bool(is_narrow and not pairs[:, 0].any() and len(np.unique(magnitudes)) > 3)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ def open_pair(meta_path: Path, options: ReadOptions) -> Capture:
     if not data_path.exists():
         raise FileError(meta_path, f"has no samples: {data_path.name} is missing. Put it in the same folder")
     head = read_head(data_path)
-    if not any(entry.whole("core:header_bytes") for entry in metadata.entries("captures")[:1]):
+    if not any(entry.whole("core:header_bytes") for entry in islice(metadata.entries("captures"), 1)):
         refuse_text(data_path, head.data)
     capture = open_recording(meta_path, metadata, Dataset(data_path, 0, head.size), options)
     capture.files = (meta_path, data_path)
@@ -121,7 +122,7 @@ def _index_base(metadata: Fields) -> int:
     offset = metadata.section("global").whole("core:offset") or 0
     if not offset:
         return 0
-    entries = metadata.entries("captures") or metadata.entries("annotations")
+    entries = list(metadata.entries("captures")) or metadata.entries("annotations")
     return offset if all((entry.whole("core:sample_start") or 0) >= offset for entry in entries) else 0
 
 
@@ -172,16 +173,17 @@ def _pieces(segments: list[_Segment], samples: int) -> Pieces:
 def _annotations(
     metadata: Fields, base: int, tunings: Pieces, given_center: float | None, sample_rate: float | None
 ) -> list[Span]:
-    entries = metadata.entries("annotations")
-    starts = [entry.whole("core:sample_start") for entry in entries]
-    if any(start is not None and start < base for start in starts):
+    if base and any((entry.whole("core:sample_start") or 0) < base for entry in metadata.entries("annotations")):
         base = 0
     spans, cut = [], 0
-    for entry, stated_start in zip(entries, starts, strict=True):
+    tuning = tunings[0]
+    for entry in metadata.entries("annotations"):
+        stated_start = entry.whole("core:sample_start")
         if stated_start is None:
             raise entry.wrong("core:sample_start", "a whole number")
         start, count = stated_start - base, entry.whole("core:sample_count")
-        tuning = tunings.at(start)
+        if not tuning.start <= start < tuning.stop:
+            tuning = tunings.at(start)
         stop = tuning.stop if count is None else start + count
         cut += max(start + 1, stop) > tunings.samples and count != 0
         length = min(stop, tunings.samples) - start
@@ -190,9 +192,7 @@ def _annotations(
             low, high = _edges(entry, center, sample_rate)
             spans.append(Span(start, length, entry.text("core:label"), entry.text("gpufp:group"), low, high))
     if cut:
-        warn(
-            metadata.path, f"{cut:,} of {len(entries):,} annotations run past the last sample, and are cut or left out"
-        )
+        warn(metadata.path, f"{cut:,} annotations run past the last sample, and are cut or left out")
     spans.sort(key=lambda span: span.start)
     return spans
 

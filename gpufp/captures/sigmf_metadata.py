@@ -3,9 +3,12 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
+
+import numpy as np
 
 from gpufp.captures.probing import read_head, refuse_text
 from gpufp.captures.problems import parsing, shown
@@ -13,6 +16,7 @@ from gpufp.errors import FileError
 
 MOST_METADATA_BYTES = 256 << 20
 MOST_NESTING = 64
+MOST_OBJECTS = 4_000_000
 _MOST_INDEX = 2**63 - 1
 _STRING = re.compile(rb'"[^"]*"')
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -33,28 +37,26 @@ def load_json(path: Path) -> "Fields":
 def parse_json(path: str | Path, data: bytes) -> "Fields":
     if data.lstrip().startswith((b"<", b"version ")):
         refuse_text(path, data[:4096])
+    text = data.decode(json.detect_encoding(data), "replace")
+    _check_structure(path, text.encode())
     try:
-        text = data.decode(json.detect_encoding(data), "replace")
-        if _nests_too_deeply(text.encode()):
-            raise FileError(path, f"nests deeper than the limit of {MOST_NESTING} levels. Flatten its metadata")
         document = json.loads(text, strict=False)
-    except (ValueError, RecursionError) as failure:
-        if isinstance(failure, FileError):
-            raise
+    except ValueError as failure:
         raise FileError(path, f"is not valid JSON ({failure}). Mend that place, or copy the file again") from None
     if not isinstance(document, dict):
         raise FileError(path, "is not SigMF metadata, which is a JSON object. Check the file")
     return Fields(path, "the top level", document)
 
 
-def _nests_too_deeply(data: bytes) -> bool:
-    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    depth = 0
-    for bracket in _STRING.sub(b"", structure.replace(b'""', b"")).replace(b"{}", b""):
-        depth += 1 if bracket in b"[{" else -1
-        if depth > MOST_NESTING:
-            return True
-    return False
+def _check_structure(path: str | Path, data: bytes) -> None:
+    """Refuse, by its brackets alone, what would exhaust the parser's stack or memory."""
+    if data.count(b"{") + data.count(b"[") > MOST_OBJECTS:
+        raise FileError(path, f"has more than the limit of {MOST_OBJECTS:,} objects and lists. Split the recording")
+    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = np.frombuffer(_STRING.sub(b"", structure)[: 2 * MOST_OBJECTS], np.uint8)
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
+        raise FileError(path, f"nests deeper than the limit of {MOST_NESTING} levels. Flatten its metadata")
 
 
 @dataclass(slots=True)
@@ -64,22 +66,25 @@ class Fields:
     path: str | Path
     place: str
     values: dict[str, Any]
+    index: int | None = None
 
     def wrong(self, key: str, wanted: str) -> FileError:
-        return FileError(self.path, f"{key} in {self.place} is {shown(self.values.get(key))}; it must be {wanted}")
+        place = self.place if self.index is None else f"{self.place}[{self.index}]"
+        return FileError(self.path, f"{key} in {place} is {shown(self.values.get(key))}; it must be {wanted}")
 
     def section(self, key: str) -> "Fields":
         if not isinstance(self.values.get(key), dict):
             raise self.wrong(key, "an object")
         return Fields(self.path, key, self.values[key])
 
-    def entries(self, key: str) -> list["Fields"]:
+    def entries(self, key: str) -> Iterator["Fields"]:
         items = self.values.get(key)
-        if items is None:
-            return []
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise FileError(self.path, f"{key} must be a list of objects. Mend the metadata")
-        return [Fields(self.path, f"{key}[{place}]", item) for place, item in enumerate(items)]
+        if not isinstance(items, list | None):
+            raise self.wrong(key, "a list")
+        for place, item in enumerate(items or ()):
+            if not isinstance(item, dict):
+                raise FileError(self.path, f"{key}[{place}] is {shown(item)}; it must be an object")
+            yield Fields(self.path, key, item, place)
 
     def number(self, key: str) -> float | None:
         value = self.values.get(key)
@@ -105,10 +110,12 @@ class Fields:
 
     def text(self, key: str) -> str | None:
         value = self.values.get(key)
-        if isinstance(value, dict | list):
+        if value is None:
+            return None
+        if isinstance(value, (dict, list)):
             raise self.wrong(key, "text")
         # JSON can spell half of a surrogate pair, which no table could store.
-        return None if value is None else str(value).strip().encode(errors="replace").decode() or None
+        return str(value).strip().encode(errors="replace").decode() or None
 
     def file_name(self, key: str) -> str | None:
         """A name that cannot lead out of the metadata's own folder."""

@@ -50,7 +50,7 @@ def is_stray(path: str, name: str) -> bool:
     if name.startswith((".", "~$")) or name.endswith(("~", "\r")):
         return True
     kind = extension(name)
-    if (kind == "h5" and name.startswith(_DIGITAL_RF_METADATA)) or is_labels_vector(name):
+    if (kind == "h5" and name.startswith(_DIGITAL_RF_METADATA)) or is_labels_vector(path, name):
         return True
     if kind in _CAPTURES or named_type(kind):
         return False

@@ -43,6 +43,8 @@ class Variable:
     offset: int | None = None
     """Where it starts in the file, if it lies there whole and uncompressed."""
     column_major: bool = False
+    chunks: tuple[int, ...] | None = None
+    """The shape of the parts that are compressed together."""
 
     @property
     def size(self) -> int:

@@ -213,6 +213,29 @@ def test_a_huge_hdf5_array_that_was_never_written():
         open_capture("a.h5")[:1]
 
 
+def test_a_damaged_hdf5_type_is_not_read():
+    odd = h5py.h5t.IEEE_F32LE.copy()
+    odd.set_ebias(255)
+    compound = h5py.h5t.create(h5py.h5t.COMPOUND, 8)
+    compound.insert(b"r", 0, odd)
+    compound.insert(b"i", 4, h5py.h5t.IEEE_F32LE)
+    with h5py.File("a.h5", "w") as file:
+        h5py.h5d.create(file.id, b"x", compound, h5py.h5s.create_simple((600,)))
+    with pytest.raises(FileError, match=r"a\.h5: is not a readable"):
+        open_capture("a.h5")
+
+
+@pytest.mark.parametrize("chunks", [(3, 2, 7), (1, 5, 30), (4, 1, 1), (1, 1, 9)])
+def test_hdf5_chunks_of_any_shape(chunks, monkeypatch):
+    monkeypatch.setattr(arrays, "_BLOCK_SAMPLES", 5)
+    monkeypatch.setattr(arrays, "_MOST_BLOCK_SAMPLES", 320)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("x", data=BURSTS.reshape(4, 5, 30), chunks=chunks)
+    capture = open_capture("a.h5")
+    for start in range(590, 0, -37):
+        assert capture[start : start + 10].tolist() == BURSTS.ravel()[start : start + 10].tolist()
+
+
 def test_digital_rf_gaps_and_subchannels():
     with h5py.File("rf@0.000.h5", "w") as file:
         samples = file.create_dataset("rf_data", data=BURSTS.reshape(30, 20))

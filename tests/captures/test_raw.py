@@ -137,6 +137,7 @@ def test_other_types_read_as_cf32(stored):
     [
         *(signal() * gain for gain in (1e20, 1e-25, 1e35, 1e-35)),
         np.zeros(600),
+        np.full(600, 2j),
         np.full(600, np.nan),
         np.where(np.arange(600) % 3, signal(), np.inf),
         np.exp(0.5j * np.pi * np.arange(600)),

@@ -106,7 +106,7 @@ def test_data_that_is_cut_short():
     meta = write_sigmf("a", signal(100), captures=captures, annotations=annotations)
     with pytest.warns(GpufpWarning, match="cut short at 100"):
         capture = open_capture(meta)
-    with pytest.warns(GpufpWarning, match="2 of 2 annotations"):
+    with pytest.warns(GpufpWarning, match="2 annotations run past"):
         assert capture.annotations == [Span(90, 10)] and list(capture.pieces) == [(0, 100, None)]
 
 
