@@ -20,7 +20,9 @@ SMALL_FILES = 20_000
 Row = tuple[str, str, float, float]
 
 
-def best_of(first: Callable[[], object], second: Callable[[], object], tries: int = 5, calls: int = 1) -> list[float]:
+def best_of(
+    first: Callable[[], object], second: Callable[[], object], tries: int = 5, calls: int = 1
+) -> tuple[float, float]:
     """Seconds a call of each. They take turns, so that both meet the same load."""
     least = [np.inf, np.inf]
     for _ in range(tries):
@@ -29,11 +31,11 @@ def best_of(first: Callable[[], object], second: Callable[[], object], tries: in
             for _ in range(calls):
                 work()
             least[place] = min(least[place], (time.process_time() - started) / calls)
-    return least
+    return least[0], least[1]
 
 
 def write_capture(folder: Path, kind: str, dtype: str, size: int, annotations: int = 0) -> tuple[Path, Path, int]:
-    """A capture of `size` bytes, sparse past the first samples: the file to open, the data file and its header's size."""
+    """A capture of `size` bytes, sparse if it is huge: the file to open, the data file and its header's size."""
     sample_type = parse_type(dtype)
     stem = f"{kind}-{dtype}-{size}-{annotations}"
     path = data_path = folder / f"{stem}.{dtype if kind == 'raw' else kind}"

@@ -123,7 +123,7 @@ def _annotation(span: Annotation, pieces: Pieces, mirrored: bool) -> dict[str, A
 
 
 def _captures(pieces: Pieces) -> Iterable[dict[str, Any]]:
-    for piece in pieces:
+    for piece in [pieces[0]] if pieces.are_rows else pieces:
         yield {"core:sample_start": piece.start, "core:frequency": piece.center_frequency}
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -129,11 +128,8 @@ def test_what_is_not_a_file():
 @pytest.mark.parametrize("name", ["a.cu8", "a.sigmf", "a.sigmf-meta"])
 def test_a_pipe_is_refused_without_waiting(name):
     os.mkfifo(name)
-    outcome = []
-    thread = threading.Thread(target=lambda: outcome.append(pytest.raises(FileError, open_capture, name)), daemon=True)
-    thread.start()
-    thread.join(30)
-    assert outcome[0].match("pipe")
+    with pytest.raises(FileError, match="pipe"):
+        open_capture(name)
 
 
 def test_a_file_that_shrinks_after_opening():
