@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from gpufp.cli import options as shared
 from gpufp.cli.progress import progress_bar, say
+from gpufp.cli.reports import check_report, writing_report
 from gpufp.cli.results import announce, counted, fail_if_any, job_facts, print_json, print_table
 
 
@@ -40,8 +41,9 @@ def identify(
     Example:
       gpufp identify site.gpufp captures/ -o verdicts.csv --report verdicts.html
     """
-    from gpufp.bulk import exports, tables
+    from gpufp.bulk import exports, saved, tables
 
+    check_report(report, overwrite, inputs, output, model, options["labels"])
     options |= {"cut": cut, "threshold": threshold, "device": device, "overwrite": overwrite}
     with progress_bar("identifying") as progress:
         summary = tables.identify(model, inputs, output, progress=progress, **options)
@@ -49,6 +51,13 @@ def identify(
     if annotations:
         written = exports.export_annotations(summary, annotations)
         say(f"wrote annotations for {counted(written, 'input')} under {annotations}")
+    if report:
+        with writing_report(report):
+            from gpufp.fingerprinter import load
+            from gpufp.report.tables import write_identify_report
+
+            table, loaded = saved.open_table(output), load(model, device="cpu")
+            write_identify_report(report, table, summary.sources, loaded, str(model), overwrite)
 
     votes = exports.file_votes(output, run=run) if vote or run else None
     if as_json:

@@ -1,0 +1,32 @@
+"""What the commands do before and after they write a report."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpufp.cli.progress import progress_bar, say
+from gpufp.errors import FileError
+
+
+def check_report(path: Path | None, overwrite: bool, inputs: list[str], *others: Path | None) -> None:
+    """Raises before the work begins if the report could not be written. `others` are the job's other files."""
+    if path is None:
+        return
+    from gpufp.bulk.saved import is_table
+    from gpufp.bulk.tables import check_not_an_input
+    from gpufp.captures import find_sources
+    from gpufp.plot.saving import PAGES, check_destination
+
+    check_destination(path, PAGES, overwrite)
+    for other in [*filter(None, others), *map(Path, filter(is_table, inputs))]:
+        if path.resolve().is_relative_to(other.resolve()):
+            raise FileError(path, f"would be written over or inside {other}. Name another report")
+    if path.exists() and not any(map(is_table, inputs)):
+        check_not_an_input(path, find_sources(inputs, labels=False))
+
+
+@contextmanager
+def writing_report(path: Path) -> Iterator[None]:
+    with progress_bar("writing the report"):
+        yield
+    say(f"wrote the report to {path}")
