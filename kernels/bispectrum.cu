@@ -5,6 +5,9 @@
 #define NFFT 128
 #define WARPS 4
 #endif
+#ifndef FRAMES_UNROLLED
+#define FRAMES_UNROLLED 3
+#endif
 
 // |x|^order * sign(x), in frames that overlap by half. A thread owns one element of `out`.
 // samples: [segments][length][components]. out: [segments][frames][NFFT].
@@ -13,7 +16,8 @@ extern "C" __global__ void floc_frames(const float* __restrict__ samples, int le
   const long long element = element_index();
   if (element >= elements) return;
   const unsigned frame = element / NFFT;
-  const float* sample = samples + ((size_t)(frame / frames) * length + frame % frames * (NFFT / 2) + element % NFFT) * components;
+  const size_t first = (size_t)(frame / frames) * length + frame % frames * (NFFT / 2);
+  const float* sample = samples + (first + element % NFFT) * components;
   const float2 x = make_float2(sample[0], components == 2 ? sample[1] : 0.f);
   const float size2 = power(x);
   out[element] = x * (size2 > 0 ? exp2f(log2f(size2) * (order - 1) / 2) / NFFT : 0.f);
@@ -24,7 +28,8 @@ extern "C" __global__ void floc_frames(const float* __restrict__ samples, int le
 constexpr int TILE = NFFT % 4 ? 2 : 4, STRIDE = NFFT / TILE;
 
 INLINE void sum_tile(const float2* spectra, int frames, int a, int b, float2 (&sums)[TILE][TILE]) {
-#pragma unroll 3
+  constexpr int unrolled = FRAMES_UNROLLED;
+#pragma unroll unrolled
   for (int frame = 0; frame < frames; frame++, spectra += NFFT) {
     float2 first[TILE], second[TILE], third[TILE];
 #pragma unroll

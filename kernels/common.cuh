@@ -22,7 +22,9 @@ struct Sum { template <class T> INLINE T operator()(T a, T b) const { return a +
 struct Min { template <class T> INLINE T operator()(T a, T b) const { return b < a ? b : a; } };
 struct Max { template <class T> INLINE T operator()(T a, T b) const { return b > a ? b : a; } };
 
-template <class T> INLINE T from_lane_xor(T value, int distance) { return __shfl_xor_sync(WHOLE_WARP, value, distance); }
+template <class T> INLINE T from_lane_xor(T value, int distance) {
+  return __shfl_xor_sync(WHOLE_WARP, value, distance);
+}
 INLINE float2 from_lane_xor(float2 value, int distance) {
   return make_float2(from_lane_xor(value.x, distance), from_lane_xor(value.y, distance));
 }
@@ -35,13 +37,14 @@ template <int WIDTH = 32, class T, class Combine> INLINE T warp_reduce(T value, 
 }
 
 // Every thread of a block of whole warps must call it, and gets the result. It is also a barrier.
-template <class T, class Combine> INLINE T block_reduce(T value, Combine combine) {
+// Giving the block's size as SIZE saves a loop.
+template <int SIZE = 0, class T, class Combine> INLINE T block_reduce(T value, Combine combine) {
   __shared__ T of_warp[32];
   value = warp_reduce(value, combine);
   if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
   __syncthreads();
   value = of_warp[0];
-  for (int warp = 1; warp < blockDim.x / 32; warp++) value = combine(value, of_warp[warp]);
+  for (int warp = 1; warp < (SIZE ? SIZE : blockDim.x) / 32; warp++) value = combine(value, of_warp[warp]);
   __syncthreads();
   return value;
 }

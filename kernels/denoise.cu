@@ -1,25 +1,29 @@
 // Lloyd's k-means on the magnitudes of each map's cells. Cells at or under the cut, which is the upper edge of the
 // lowest cluster, are noise. The marginals sum the magnitudes of the rest.
-// maps: [maps][rows][columns]. cuts: [maps]. row_sums: [maps][rows]. column_sums: [maps][columns]. A block owns a map.
+// maps: [maps][ROWS][COLUMNS]. cuts: [maps]. row_sums: [maps][ROWS]. column_sums: [maps][COLUMNS]. A block owns a map.
 #include "common.cuh"
 
 #ifndef CLUSTERS
 #define CLUSTERS 2
+#define ROWS 128
+#define COLUMNS 128
 #define THREADS 256
 #define HELD 64  // cells that a thread keeps in registers; 0 reads the map again on every pass, whatever its size
 #endif
+#ifndef RESIDENT
+#define RESIDENT (HELD ? 768 / THREADS : 1)  // blocks that share a multiprocessor, which caps the registers
+#endif
 
-constexpr int MAX_ITERATIONS = 100;
+constexpr int CELLS = ROWS * COLUMNS, MAX_ITERATIONS = 100;
 
 // One thread's share of a map's magnitudes.
 struct Cells {
   const float* map;
-  int count;
   float held[HELD + 1];
 
-  INLINE Cells(const float* map, int count) : map(map), count(count) {
+  INLINE Cells(const float* map) : map(map) {
 #pragma unroll
-    for (int i = 0; i < HELD; i++) held[i] = place(i) < count ? fabsf(map[place(i)]) : 0.f;
+    for (int i = 0; i < HELD; i++) held[i] = place(i) < CELLS ? fabsf(map[place(i)]) : 0.f;
   }
   INLINE int place(int i) const { return i * THREADS + threadIdx.x; }
 
@@ -27,9 +31,9 @@ struct Cells {
   template <class Visit> INLINE void each(Visit visit) const {
     if (HELD) {
 #pragma unroll
-      for (int i = 0; i < HELD; i++) visit(held[i], place(i) < count);
+      for (int i = 0; i < HELD; i++) visit(held[i], place(i) < CELLS);
     } else {
-      for (int i = threadIdx.x; i < count; i += THREADS) visit(fabsf(map[i]), true);
+      for (int i = threadIdx.x; i < CELLS; i += THREADS) visit(fabsf(map[i]), true);
     }
   }
 };
@@ -40,7 +44,7 @@ INLINE float2 tally(const Cells& cells, float lower, float upper) {
   cells.each([&](float size, bool) {
     if (size > lower && (CLUSTERS == 2 || size <= upper)) tally.x += size, tally.y += 1;
   });
-  return block_reduce(tally, Sum());
+  return block_reduce<THREADS>(tally, Sum());
 }
 
 INLINE float noise_cut(const Cells& cells) {
@@ -50,7 +54,9 @@ INLINE float noise_cut(const Cells& cells) {
     total += size, most = fmaxf(most, size);
     if (inside) least = fminf(least, size);
   });
-  total = block_reduce(total, Sum()), least = block_reduce(least, Min()), most = block_reduce(most, Max());
+  total = block_reduce<THREADS>(total, Sum());
+  least = block_reduce<THREADS>(least, Min());
+  most = block_reduce<THREADS>(most, Max());
   if (least == most) return most;
 
   for (int c = threadIdx.x; c < CLUSTERS; c += THREADS) centres[0][c] = least + (most - least) * (c + 0.5f) / CLUSTERS;
@@ -60,7 +66,7 @@ INLINE float noise_cut(const Cells& cells) {
   bool moved = true;
   for (int iteration = 0; moved && iteration < MAX_ITERATIONS; iteration++, turn ^= 1) {
     const float* centre = centres[turn];
-    float2 rest = make_float2(total, cells.count);
+    float2 rest = make_float2(total, CELLS);
     moved = false;
     for (int c = CLUSTERS - 1; c >= 0; c--) {
       // The lowest cluster is what the others leave, which saves a pass.
@@ -75,28 +81,29 @@ INLINE float noise_cut(const Cells& cells) {
   return (centres[turn][0] + centres[turn][1]) / 2;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) denoise(
-    const float* __restrict__ maps, int rows, int columns, float* cuts, float* row_sums, float* column_sums) {
-  const float* map = maps + (size_t)blockIdx.x * rows * columns;
-  const float cut = CLUSTERS > 1 ? noise_cut(Cells(map, rows * columns)) : 0.f;
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) denoise(
+    const float* __restrict__ maps, float* cuts, float* row_sums, float* column_sums) {
+  const float* map = maps + (size_t)blockIdx.x * ROWS * COLUMNS;
+  const float cut = CLUSTERS > 1 ? noise_cut(Cells(map)) : 0.f;
   if (threadIdx.x == 0) cuts[blockIdx.x] = cut;
 
   // This block has just read the map, so these two passes find it in the cache.
   const auto kept = [=](int row, int column) {
-    const float size = fabsf(map[row * columns + column]);
+    const float size = fabsf(map[row * COLUMNS + column]);
     return size > cut ? size : 0.f;
   };
-  for (int row = threadIdx.x / 32; row < rows; row += THREADS / 32) {
+  for (int row = threadIdx.x / 32; row < ROWS; row += THREADS / 32) {
     float sum = 0;
 #pragma unroll 4
-    for (int column = threadIdx.x % 32; column < columns; column += 32) sum += kept(row, column);
+    for (int first = 0; first < COLUMNS; first += 32)
+      if (const int column = first + threadIdx.x % 32; column < COLUMNS) sum += kept(row, column);
     sum = warp_reduce(sum, Sum());
-    if (threadIdx.x % 32 == 0) row_sums[(size_t)blockIdx.x * rows + row] = sum;
+    if (threadIdx.x % 32 == 0) row_sums[(size_t)blockIdx.x * ROWS + row] = sum;
   }
-  for (int column = threadIdx.x; column < columns; column += THREADS) {
+  for (int column = threadIdx.x; column < COLUMNS; column += THREADS) {
     float sum = 0;
 #pragma unroll 16
-    for (int row = 0; row < rows; row++) sum += kept(row, column);
-    column_sums[(size_t)blockIdx.x * columns + column] = sum;
+    for (int row = 0; row < ROWS; row++) sum += kept(row, column);
+    column_sums[(size_t)blockIdx.x * COLUMNS + column] = sum;
   }
 }

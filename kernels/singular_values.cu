@@ -6,6 +6,9 @@
 #define ROWS 128
 #define COLUMNS 128
 #endif
+#ifndef RESIDENT
+#define RESIDENT 3  // blocks that share a multiprocessor, which caps the registers
+#endif
 
 // The map stays in registers. Threads form a DOWN x ACROSS grid and own cells cyclically: cell [r][c] of a thread is
 // row r * DOWN + down, column c * ACROSS + across. So as columns finish, every thread's work shrinks at one pace.
@@ -66,7 +69,8 @@ struct Tile {
   INLINE float finish_row(Shared& shared, int k, int pivot_r, int pivot_c) {
     if (down == k % DOWN) {
 #pragma unroll
-      for (int c = 0; c < C; c++) shared.row[across * C + c] = c < pivot_c ? 0.f : cell[pivot_r][c], cell[pivot_r][c] = 0;
+      for (int c = 0; c < C; c++)
+        shared.row[across * C + c] = c < pivot_c ? 0.f : cell[pivot_r][c], cell[pivot_r][c] = 0;
     }
     __syncthreads();
     const int next = (k + 1) % WIDTH;
@@ -126,11 +130,12 @@ INLINE int list_live_columns(const float* column_sums, int* source) {
 
 // maps: [maps][ROWS * COLUMNS]. cuts, orders: [maps]. column_sums: [maps][COLUMNS]. A block owns a map.
 // bidiagonals: [maps][COLUMNS] of (diagonal, beside it), of which the first `orders` are written.
-extern "C" __global__ void __launch_bounds__(THREADS, 3) bidiagonalise(
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) bidiagonalise(
     const float* __restrict__ maps, int row_stride, int column_stride, const float* cuts, const float* column_sums,
     float2* bidiagonals, int* orders) {
   __shared__ __align__(16) Shared shared;
   __shared__ int source[THREADS];
+  __shared__ float2 found[THREADS];
   shared.column[threadIdx.x] = shared.row[threadIdx.x] = 0;
   const int order = list_live_columns(column_sums + (size_t)blockIdx.x * COLUMNS, source), first = WIDTH - order;
   if (threadIdx.x == 0) orders[blockIdx.x] = order;
@@ -155,10 +160,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3) bidiagonalise(
 #pragma unroll 1
     for (int k = max(first, pivot_r * DOWN); k < (pivot_r + 1) * DOWN; k++) {
       const float diagonal = tile.finish_column(shared, k, pivot_r, pivot_c);
+      if (threadIdx.x == 0) found[k].x = diagonal;
       const float beside = tile.finish_row(shared, k, pivot_r, pivot_c);
-      if (threadIdx.x == 0) bidiagonals[(size_t)blockIdx.x * COLUMNS + k - first] = make_float2(diagonal, beside);
+      if (threadIdx.x == 0) found[k].y = beside;
     }
   }
+  __syncthreads();
+  if (threadIdx.x < order) bidiagonals[(size_t)blockIdx.x * COLUMNS + threadIdx.x] = found[first + threadIdx.x];
 }
 
 // values: [maps][COLUMNS], largest first. A block owns a map and a thread one value, which it bisects for by counting
@@ -170,7 +178,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) bisect(
   const bool wanted = threadIdx.x < order;
   const size_t place = (size_t)blockIdx.x * COLUMNS + threadIdx.x;
   const float2 pair = wanted ? bidiagonals[place] : make_float2(0, 0);
-  const float bound = block_reduce(2 * fmaxf(fabsf(pair.x), fabsf(pair.y)), Max()) + 1e-30f;
+  const float bound = block_reduce<THREADS>(2 * fmaxf(fabsf(pair.x), fabsf(pair.y)), Max()) + 1e-30f;
   const float2 scaled = pair * (1 / bound);
   squares[threadIdx.x] = make_float2(scaled.x * scaled.x, scaled.y * scaled.y);
   __syncthreads();

@@ -1,44 +1,30 @@
 """Every kernel compiles for real GPUs, and fits in what each of them gives a block."""
 
 import re
-from functools import cache
-from importlib import resources
 
 import pytest
 
 from gpufp.device import Kernel
+from tests.support.nvrtc import FILES, compiler_report
 
+pytest.importorskip("cuda.bindings.nvrtc")
 pytestmark = pytest.mark.nvrtc
 
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_120")
 # Kernels declare all their shared memory, and every architecture allows this much of that kind.
 STATIC_SHARED_BYTES = 48 * 1024
-FILES = sorted(file.name[:-3] for file in resources.files("gpufp.kernels").iterdir() if file.name.endswith(".cu"))
 # Each file compiles as it stands, with its default defines. These are the other extremes that the host asks for.
 VARIANTS = [
-    ("spwvd", {"LAGS": 1025, "RUNS": 1, "STAGED": 4096}),
-    ("spwvd", {"LAGS": 80, "RUNS": 16, "STAGED": 4096}),
+    ("spwvd", {"LAGS": 1025, "RUNS": 1, "STAGED": 4608}),
+    ("spwvd", {"LAGS": 80, "RUNS": 16, "STAGED": 4608}),
     ("spwvd", {"LAGS": 2, "RUNS": 16, "STAGED": 0}),
-    ("denoise", {"CLUSTERS": 4096, "THREADS": 1024, "HELD": 0}),
-    ("denoise", {"CLUSTERS": 1, "THREADS": 32, "HELD": 64}),
+    ("denoise", {"CLUSTERS": 4096, "ROWS": 2048, "COLUMNS": 2048, "THREADS": 1024, "HELD": 0}),
+    ("denoise", {"CLUSTERS": 1, "ROWS": 1, "COLUMNS": 2, "THREADS": 32, "HELD": 64}),
     ("singular_values", {"ROWS": 7, "COLUMNS": 1}),
     ("bispectrum", {"NFFT": 2048, "WARPS": 4}),
     ("bispectrum", {"NFFT": 4096, "WARPS": 2}),
     ("bispectrum", {"NFFT": 2, "WARPS": 4}),
 ]
-
-
-@cache
-def compiler_report(source, architecture):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    options = [b"--std=c++17", b"--ftz=true", b"--ptxas-options=-v", f"--gpu-architecture={architecture}".encode()]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(program)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    return log.decode()
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -51,5 +37,6 @@ def test_compiles_within_shared_memory(file, defines, architecture):
 
 @pytest.mark.parametrize("file", FILES)
 def test_default_shapes_stay_in_registers_on_hopper(file):
+    """A register cap may push out a few values, but an array in local memory takes far more than this."""
     report = compiler_report(Kernel(file, "").source(), "sm_90")
-    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report
+    assert max(map(int, re.findall(r"(\d+) bytes stack frame", report))) <= 64, report

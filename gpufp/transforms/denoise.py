@@ -96,8 +96,8 @@ def denoised(maps: Array, clusters: int, engine: str, backend: Backend) -> Denoi
         threads = -(-rows * columns // (32 * _CELLS_PER_THREAD)) * 32
         threads, held = (threads, _CELLS_PER_THREAD) if threads <= 256 else (1024, 0)
         outputs = [xp.empty(shape, np.float32) for shape in (count, (count, rows), (count, columns))]
-        kernel = _DENOISE.specialised(CLUSTERS=clusters, THREADS=threads, HELD=held)
-        backend.launch(kernel, count, threads, maps, rows, columns, *outputs)
+        kernel = _DENOISE.specialised(CLUSTERS=clusters, ROWS=rows, COLUMNS=columns, THREADS=threads, HELD=held)
+        backend.launch(kernel, count, threads, maps, *outputs)
         return Denoised(maps, *outputs)
 
     sizes = xp.abs(maps)

@@ -21,7 +21,10 @@ _PRODUCTS_IN_CACHE = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Where and how a signal of `length` samples is smoothed. Both windows are symmetric and of odd length."""
+    """Where and how a signal of `length` samples is smoothed. Both windows are symmetric and of odd length.
+
+    The instants ascend, and each one's time window reaches at least to the sample before the next.
+    """
 
     length: int
     instants: np.ndarray
@@ -103,8 +106,9 @@ def _instants_with_spares(windows: Windows) -> np.ndarray:
     return np.pad(windows.instants, 1, "edge").astype(np.int32)
 
 
-def _time_window(windows: Windows) -> np.ndarray:
-    return windows.time_window.astype(np.float32)
+def _window_halves(windows: Windows) -> np.ndarray:
+    is_falling = np.arange(-windows.half - 1, windows.half + 1) >= 0
+    return (np.pad(windows.time_window, (1, 0)) * [is_falling, ~is_falling]).astype(np.float32)
 
 
 def _weights(windows: Windows) -> np.ndarray:
@@ -116,14 +120,15 @@ def _lag_products_kernel(z: Array, windows: Windows, backend: Backend) -> Array:
     tiles = -(-windows.lags // _LAGS_PER_THREAD)
     runs = min(16, 256 // tiles)
     run_length = min(8, -(-times // runs))
-    staged = next((room for room in (2048, 4096) if windows.length <= room), 0)
+    with_margins = windows.length + 2 * (windows.half + tiles * _LAGS_PER_THREAD)
+    staged = next((room for room in (2560, 4608) if with_margins <= room), 0)
     out = backend.xp.empty((count, times, windows.lags), np.complex64)
     backend.launch(
         _LAG_PRODUCTS.specialised(LAGS=windows.lags, RUNS=runs, STAGED=staged),
         count * -(-times // (runs * run_length)),
         -(-runs * tiles // 32) * 32,
         *(z, windows.length, backend.constant(_instants_with_spares, windows), times, run_length),
-        *(backend.constant(_time_window, windows), windows.half, backend.constant(_weights, windows), out),
+        *(backend.constant(_window_halves, windows), windows.half, backend.constant(_weights, windows), out),
     )
     return out
 
@@ -156,9 +161,13 @@ def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
     return by_lag.view(np.complex64).transpose(2, 0, 1)
 
 
-def distribution(z: Array, windows: Windows, backend: Backend) -> Array:
-    """Maps [row, instant, bin] of complex64 half-band rows."""
-    products = _lag_products_kernel(z, windows, backend) if backend.has_kernels else _lag_products_numpy(z, windows)
+def lag_products(z: Array, windows: Windows, backend: Backend) -> Array:
+    """Smoothed products [row, instant, lag] of complex64 half-band rows, conjugated for an inverse FFT."""
+    return _lag_products_kernel(z, windows, backend) if backend.has_kernels else _lag_products_numpy(z, windows)
+
+
+def to_frequency(products: Array, windows: Windows, backend: Backend) -> Array:
+    """Maps [row, instant, bin]. The products are used up."""
     maps = backend.fft.irfft(products, windows.bins, norm="forward", overwrite_x=True)
     # With an even number of bins, the weights' signs have done the shift.
     return backend.asarray(backend.fft.fftshift(maps, axes=-1) if windows.centred and windows.bins % 2 else maps)
@@ -166,7 +175,8 @@ def distribution(z: Array, windows: Windows, backend: Backend) -> Array:
 
 def maps_of(rows: Array, times: int, bins: int, backend: Backend) -> Array:
     z = half_band(rows, backend)
-    return distribution(z, default_windows(z.shape[1], times, bins, rows.dtype.kind == "c"), backend)
+    windows = default_windows(z.shape[1], times, bins, rows.dtype.kind == "c")
+    return to_frequency(lag_products(z, windows, backend), windows, backend)
 
 
 def map_bytes(length: int, times: int, bins: int) -> int:

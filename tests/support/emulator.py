@@ -16,27 +16,37 @@ from tests.support.device_array import DeviceArray, DeviceModule
 
 HEADER = Path(__file__).with_name("cuda_on_cpu.h")
 BUILD = Path(__file__).parents[2] / "build" / "emulator"
-FLAGS = ["-std=c++17", "-O2", "-U_FORTIFY_SOURCE", "-fno-strict-aliasing", "-fno-gnu-unique", "-shared", "-fPIC", "-w"]
+FLAGS = ["-std=c++17", "-O1", "-U_FORTIFY_SOURCE", "-fno-strict-aliasing", "-fno-gnu-unique", "-fPIC", "-w"]
 # Bytes of NaN around each buffer: a stray read spoils the result, and a stray write is caught.
 MARGIN = 4096
 
 _one_launch_at_a_time = threading.Lock()
 
 
+def _built(name, source, ending, *flags):
+    """What g++ makes of `source`, kept under its hash. Another test process may be making it too."""
+    product = BUILD / f"{name}-{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:16]}{ending}"
+    if not product.exists():
+        BUILD.mkdir(parents=True, exist_ok=True)
+        unfinished = product.with_suffix(f".{os.getpid()}")
+        text = product.with_suffix(f".{os.getpid()}.cpp")
+        text.write_text(source)
+        subprocess.run(["g++", *FLAGS, *flags, text, "-o", unfinished], check=True)
+        text.unlink()
+        unfinished.replace(product)
+    return product
+
+
 @cache
 def _library(kernel):
-    source = f"""{HEADER.read_text()}{kernel.source()}
+    header = _built("cuda_on_cpu", HEADER.read_text(), ".h.gch", "-xc++-header").with_suffix("")
+    source = f"""{kernel.source()}
 extern "C" bool emulate(unsigned blocks, unsigned threads, bool reverse, void** args) {{
   return emulator::launch({kernel.name}, blocks, threads, reverse, args);
 }}
 extern "C" const char* signature() {{ return emulator::signature({kernel.name}); }}
 """
-    binary = BUILD / f"{kernel.name}-{hashlib.sha256(source.encode()).hexdigest()[:16]}.so"
-    if not binary.exists():
-        BUILD.mkdir(parents=True, exist_ok=True)
-        unfinished = binary.with_suffix(f".{os.getpid()}")
-        subprocess.run(["g++", *FLAGS, "-xc++", "-", "-o", unfinished], input=source, text=True, check=True)
-        unfinished.replace(binary)
+    binary = _built(kernel.name, source, ".so", "-shared", "-include", header, "-xc++")
     library = ctypes.CDLL(str(binary))
     library.emulate.restype, library.signature.restype = ctypes.c_bool, ctypes.c_char_p
     return library

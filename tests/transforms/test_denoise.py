@@ -30,9 +30,9 @@ def test_matches_the_definition(device, shape, clusters):
     assert_denoised(gpufp.denoise(maps, clusters, device=device), maps, clusters)
 
 
-@given(st.integers(1, 30), st.integers(1, 30), st.sampled_from([2, 5]))
-def test_any_shape_matches_the_definition(device, rows, columns, clusters):
-    maps = heavy_tailed((2, rows, columns), rows)
+@given(st.integers(0, 1000), st.sampled_from([(1, 1), (5, 7), (33, 70)]), st.sampled_from([2, 5]))
+def test_any_map_matches_the_definition(device, seed, shape, clusters):
+    maps = heavy_tailed((2, *shape), seed)
     assert_denoised(gpufp.denoise(maps, clusters, device=device), maps, clusters)
 
 

@@ -1,0 +1,1 @@
+"""The reference workload as a careful user would write it with other libraries."""

@@ -1,0 +1,63 @@
+"""Each kernel's registers, spills and shared memory, which needs no GPU; and with one, the variants worth comparing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from unittest.mock import patch
+
+from benchmarks.measuring import announced_backend, print_markdown
+from gpufp.device import Backend, Kernel
+from gpufp.simulate import reference_segments
+from gpufp.speed import differences, stage_seconds
+from gpufp.transforms.steady_state import Settings
+from tests.support.nvrtc import FILES, compiler_report
+
+# The stage, its kernel, and defines that leave the launch's shape as it is.
+VARIANTS = [
+    ("lag products", "lag_products", {"STAGED": 0}),
+    ("lag products", "lag_products", {"RESIDENT": 4}),
+    ("lag products", "lag_products", {"RESIDENT": 2}),
+    ("k-means", "denoise", {"HELD": 0}),
+    ("k-means", "denoise", {"RESIDENT": 2}),
+    ("singular values", "bidiagonalise", {"RESIDENT": 2}),
+    ("singular values", "bidiagonalise", {"RESIDENT": 4}),
+    ("bispectrum", "triple_products", {"FRAMES_UNROLLED": 1}),
+    ("bispectrum", "triple_products", {"FRAMES_UNROLLED": 5}),
+]
+
+
+def resource_rows() -> Iterator[tuple[str, ...]]:
+    for file in FILES:
+        for entry in compiler_report(Kernel(file, "").source(), "sm_90").split("Compiling entry function '")[1:]:
+            figures = (
+                re.search(pattern, entry) for pattern in (r"Used (\d+)", r"(\d+) bytes spill", r"(\d+) bytes smem")
+            )
+            yield file, entry.partition("'")[0], *(figure[1] if figure else "0" for figure in figures)
+
+
+def variant_rows(backend: Backend) -> Iterator[tuple[object, ...]]:
+    x, launch = reference_segments(4096), backend.launch
+    usual = stage_seconds(x, Settings(), backend)
+    yield from ((stage, "as shipped", f"{1e9 * seconds:.1f}", "1.00", "") for stage, seconds in usual.items())
+    for stage, name, defines in VARIANTS:
+
+        def varied(kernel: Kernel, *args: object, name: str = name, defines: dict[str, int] = defines) -> None:
+            changed = tuple((dict(kernel.defines) | defines).items())
+            launch(replace(kernel, defines=changed) if kernel.name == name else kernel, *args)
+
+        with patch.object(backend, "launch", varied):
+            seconds, agrees = stage_seconds(x, Settings(), backend)[stage], differences(x[:16], Settings(), backend)[2]
+        yield stage, defines, f"{1e9 * seconds:.1f}", f"{seconds / usual[stage]:.2f}", agrees
+
+
+def main() -> None:
+    backend = announced_backend()
+    if backend.has_kernels:
+        print_markdown(
+            "Variants", ("Stage", "Defines", "ns a segment", "Time, relative", "Right"), variant_rows(backend)
+        )
+    print_markdown("On sm_90", ("File", "Kernel", "Registers", "Bytes spilled", "Shared bytes"), resource_rows())
+
+
+if __name__ == "__main__":
+    main()
