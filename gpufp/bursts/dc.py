@@ -22,14 +22,24 @@ def receiver_dc(read: Reader, length: int, starts: ArrayLike, backend: Backend) 
     >>> receiver_dc(lambda a, b: noise[a:b], len(noise), [0], CPU).round(2)
     array([0.5+0.j])
     """
-    starts = np.asarray(starts, np.int64)
-    if length <= _ONE_BURST:
-        return np.zeros(starts.shape, complex)
-    last = max(length // DC_BLOCK - 1, 0)
-    blocks, block_of_start = np.unique(np.clip(starts // DC_BLOCK, 0, last), return_inverse=True)
-    spans = [(block * DC_BLOCK, length if block == last else (block + 1) * DC_BLOCK) for block in blocks.tolist()]
-    values = [_quiet_mean(_sparse_sample(read, start, stop, backend)) for start, stop in spans]
-    return np.array(values, complex)[block_of_start]
+    return DcMeter(read, length, backend).at(starts)
+
+
+class DcMeter:
+    """`receiver_dc`, remembering the blocks that it has measured."""
+
+    def __init__(self, read: Reader, length: int, backend: Backend) -> None:
+        self._read, self._length, self._backend = read, int(length), backend
+        self._last = max(self._length // DC_BLOCK - 1, 0)
+        self._values: dict[int, complex] = {0: 0} if length <= _ONE_BURST else {}
+
+    def at(self, starts: ArrayLike) -> np.ndarray:
+        blocks = np.clip(np.asarray(starts, np.int64) // DC_BLOCK, 0, self._last)
+        wanted = np.unique(blocks)
+        for block in set(wanted.tolist()) - self._values.keys():
+            stop = self._length if block == self._last else (block + 1) * DC_BLOCK
+            self._values[block] = _quiet_mean(_sparse_sample(self._read, block * DC_BLOCK, stop, self._backend))
+        return np.array([self._values[block] for block in wanted.tolist()], complex)[np.searchsorted(wanted, blocks)]
 
 
 def _sparse_sample(read: Reader, start: int, stop: int, backend: Backend) -> np.ndarray:

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from gpufp.bursts.bands import find_bands
-from gpufp.bursts.dc import receiver_dc
-from gpufp.bursts.edges import Edges, frame_edges, sample_edges
-from gpufp.bursts.floor import BLOCK, estimate_floor, gain_reach, memory_blocks
+from gpufp.bursts.dc import DcMeter
+from gpufp.bursts.edges import frame_edges, sample_edges
+from gpufp.bursts.floor import BLOCK, Floor, estimate_floor, gain_reach, memory_blocks
 from gpufp.bursts.following import follow
-from gpufp.bursts.merging import by_products, merge_parts
+from gpufp.bursts.merging import by_products, echoes, merge_parts
 from gpufp.bursts.regrowing import regrow
-from gpufp.bursts.spectrogram import SLAB, spectrogram
+from gpufp.bursts.spectrogram import SLAB, Spectrogram, spectrogram
+from gpufp.bursts.tracks import Tracks
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
 from gpufp.bursts.window import Window
 from gpufp.device import Backend
@@ -22,6 +23,7 @@ DETECTION_BLOCK = 1 << 24
 _LEAST_BINS, _LEAST_FRAMES = 64, 64  # A short recording gets fewer bins, to leave frames to measure the floor in.
 _SPARE_FRAMES = 128  # More than every tolerance on an edge together.
 _WORTH_A_LOOK, _WORTH_MERGING, _CERTAIN = 8.5, 16.0, 30.0  # Evidence. In 1e9 samples of noise the most was about 25.
+_SHORTEST = 32
 _CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
 
 
@@ -70,37 +72,43 @@ def _detect_in_window(
     spectra = spectrogram(window, bins)
     floor = estimate_floor(spectra, settings.longest, backend)
     bands = find_bands(spectra, floor, range((tracked - origin) // (SLAB * bins), len(spectra.units)), backend)
-    tracks = follow(spectra, floor, bands, -(-settings.gap // bins), longest, backend)
+    tracks = follow(spectra, floor, bands, -(-settings.gap // bins), longest, window)
     tracks = regrow(tracks.take(tracks.evidence > _WORTH_A_LOOK), spectra, floor, backend)
     tracks = merge_parts(tracks.take(tracks.evidence > _WORTH_MERGING), spectra, window, longest)
 
-    snr_db = 10 * np.log10(tracks.power / tracks.width)
-    distance = np.maximum(start - origin - tracks.first * bins, tracks.first * bins + origin - stop)
-    wanted = (tracks.evidence > _CERTAIN) & (snr_db > settings.min_snr_db - 3) & (distance < _SPARE_FRAMES * bins // 4)
+    rough_start, spare = origin + tracks.first * bins, _SPARE_FRAMES * bins // 4
+    wanted = (tracks.evidence > _CERTAIN) & (rough_start > start - spare) & (rough_start < stop + spare)
+    wanted &= 10 * np.log10(tracks.power / tracks.width) > settings.min_snr_db - 3
     tracks = tracks.take(wanted & ~by_products(tracks, wanted, spectra, window))
     if not len(tracks):
         return Bursts.none()
-    rises, falls = (frame_edges(tracks, inward, spectra, floor, backend) for inward in (1, -1))
-    # A signal that is already on when the recording begins is a burst only if it ends, and is no higher floor.
-    on_at_first = (origin == 0) & (rises.frame <= 1) & ~rises.is_real
-    ends = falls.is_real & (tracks.last - tracks.first < longest) & (~tracks.whole_band | (falls.contrast > 10))
-    real = rises.is_real | (on_at_first & ends)
-    tracks, on_at_first = tracks.take(real), on_at_first[real]
-    rises, falls = (Edges(*(column[real] for column in edges)) for edges in (rises, falls))
 
-    dc = receiver_dc(read, length, origin + rises.frame * bins, backend)
-    first, solid = sample_edges(tracks, rises, 1, dc, spectra, window)
-    last, _ = sample_edges(tracks, falls, -1, dc, spectra, window)
+    bursts = _measured(tracks, spectra, floor, window, DcMeter(read, length, backend), settings.longest)
+    inside = (bursts.start >= start) & (bursts.start < stop)
+    bursts = bursts.take(inside & (bursts.snr_db >= settings.min_snr_db) & ~echoes(bursts))
+    return bursts.take(np.lexsort((bursts.frequency, bursts.start)))
+
+
+def _measured(tracks: Tracks, spectra: Spectrogram, floor: Floor, window: Window, dc: DcMeter, longest: int) -> Bursts:
+    """The tracks that have a real start, with their edges at the sample."""
+    bins = spectra.bins
+    rises, falls = (frame_edges(tracks, inward, spectra, floor, window.backend) for inward in (1, -1))
+    # A signal that is already on when the recording begins is a burst only if it ends, and is no higher floor.
+    on_at_first = (window.origin == 0) & (rises.frame <= 1) & ~rises.is_real
+    ends = (
+        falls.is_real & ((tracks.last - tracks.first) * bins < longest) & (~tracks.whole_band | (falls.contrast > 10))
+    )
+    real = rises.is_real | (on_at_first & ends)
+    tracks, rises, falls, on_at_first = tracks.take(real), rises.take(real), falls.take(real), on_at_first[real]
+
+    offsets = dc.at(window.origin + rises.frame * bins)
+    first, is_solid = sample_edges(tracks, rises, 1, offsets, spectra, window)
+    last, _ = sample_edges(tracks, falls, -1, offsets, spectra, window)
     first = np.where(on_at_first, 0, first)
     last = np.where(falls.is_real & (last > first), last, falls.frame * bins)
     last = np.where(~falls.is_real & (falls.frame >= spectra.frames - 1), window.length, last)
-    lengths = np.clip(last - first, 1, settings.longest)
 
+    starts, lengths = window.origin + first, np.clip(last - first, 1, longest)
     width = np.minimum(tracks.width, spectra.kept)
-    snr_db = 10 * np.log10(tracks.energy / np.maximum(lengths / bins, 0.5) / width)
-    first += origin
-    if len(first) and len(np.unique((np.r_[first, origin + rises.frame * bins]) >> 24)) > 1:
-        dc = receiver_dc(read, length, first, backend)
-    bursts = Bursts(first, lengths, spectra.frequency(tracks.centre), width / bins, snr_db, dc)
-    bursts = bursts.take(solid & (snr_db >= settings.min_snr_db) & (first >= start) & (first < stop))
-    return bursts.take(np.lexsort((bursts.frequency, bursts.start)))
+    snr_db = 10 * np.log10(tracks.energy * bins / np.maximum(lengths, _SHORTEST) / width)
+    return Bursts(starts, lengths, spectra.frequency(tracks.centre), width / bins, snr_db, dc.at(starts)).take(is_solid)

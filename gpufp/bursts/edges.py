@@ -1,12 +1,13 @@
 """Where a track really starts and ends: first to the frame, then to the sample."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from gpufp.bursts.floor import Floor
 from gpufp.bursts.spectrogram import BINS_A_DEGREE, SLAB, Spectrogram, tame
 from gpufp.bursts.tracks import MOST_DOUBT, Tracks
+from gpufp.bursts.types import Columns
 from gpufp.bursts.window import Window
 from gpufp.device import Array, Backend, Kernel
 
@@ -17,7 +18,10 @@ _SHORTEST = 12  # Samples for which power must stay up.
 _KERNEL, _THREADS = Kernel("first_rise", "first_rise"), 32
 
 
-class Edges(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Edges(Columns):
+    """One edge of each track."""
+
     frame: np.ndarray
     """The boundary between frames that the edge is just inside."""
     contrast: np.ndarray
@@ -62,6 +66,8 @@ def sample_edges(
     """Each edge's sample, and whether there is more to it than the odd nonzero sample of coarsely quantised noise."""
     backend, xp, size = window.backend, window.backend.xp, _SNIPPET * spectra.bins
     origins = np.clip(edges.frame * spectra.bins + inward * spectra.bins // 4 - size // 2, 0, window.length - size)
+    entry = edges.frame * spectra.bins - origins if inward > 0 else origins + size - edges.frame * spectra.bins
+    inside = np.stack([entry, entry + (tracks.last - tracks.first) * spectra.bins - 1], axis=1)
     frequency, width = spectra.frequency(tracks.centre), (tracks.width + 1.5) / spectra.bins
     # A strong burst can afford a wider filter, which has a quicker rise.
     widening = np.clip(np.sqrt(edges.contrast / 10), 1, 1.5)
@@ -79,7 +85,8 @@ def sample_edges(
         narrow = (narrow[:, ::2] + narrow[:, 1::2])[:, ::inward]
         # A filter spreads an edge both ways, and leaves it at half the amplitude.
         ratio = backend.asarray(np.minimum(contrast[rows], np.where(passband[rows] > 0.25, 100, 12)), np.float32)
-        rough = 4 * _rise(narrow, _on_level(narrow, xp), ratio, backend.asarray(passband[rows], np.float32), 4, backend)
+        level = _on_level(narrow, backend.asarray(inside[rows] // 32), xp)
+        rough = 4 * _rise(narrow, level, ratio, backend.asarray(passband[rows], np.float32), 4, backend)
         places = xp.clip(rough[:, None] + xp.arange(-_NEAR, _NEAR), 0, size - 1)
         places = (places if inward > 0 else size - 1 - places) + size * xp.arange(len(places))[:, None]
         fine, step = _unfiltered_rise(xp.square(xp.abs(samples.ravel()[places])), backend)
@@ -100,8 +107,11 @@ def _unfiltered_rise(powers: Array, backend: Backend) -> tuple[Array, Array]:
     return _rise(powers, after, xp.maximum(ratio, 2), xp.ones(len(powers), np.float32), 1, backend), ratio
 
 
-def _on_level(powers: Array, xp: Array) -> Array:
+def _on_level(powers: Array, inside: Array, xp: Array) -> Array:
+    """The mean power of each row while it is on. `inside` has the first and last group of 8 values to go by."""
     groups = powers.reshape(len(powers), -1, 8).mean(axis=2)
+    place = xp.arange(groups.shape[1])
+    groups *= (place >= inside[:, :1]) & (place <= inside[:, 1:])
     on = groups >= groups.max(axis=1, keepdims=True) / 8
     return (groups * on).sum(axis=1) / on.sum(axis=1).astype(np.float32) + 1e-30
 

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.bursts.detect import detect
+from gpufp.batching import in_threads
+from gpufp.bursts.detect import DETECTION_BLOCK, detect
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
-from gpufp.device import Array, Backend, on_gpu, select_backend
+from gpufp.device import Array, Backend, cpu_count, on_gpu, select_backend
 from gpufp.errors import UsageError
+
+_MOST_THREADS = 6  # Each holds up to about 100 MB.
+_LEAST_JOB = 1 << 21  # Samples. A smaller job would be mostly margins.
 
 
 class Burst(NamedTuple):
@@ -95,21 +100,35 @@ def find_bursts(
     if not hasattr(x, "__getitem__") or isinstance(x, str | bytes) or getattr(x, "ndim", 1) != 1:
         raise UsageError("find_bursts takes one vector of samples, or a capture from gpufp.open_capture(path)")
 
-    parts, centres = [Bursts.none()], [np.empty(0)]
-    for start, stop, centre in _unbroken_pieces(x):
-        found = detect(_reader(x, start, backend), stop - start, 0, stop - start, backend, settings)
-        parts.append(replace(found, start=found.start + start))
-        centre = centre if center_frequency is None else center_frequency
-        centres.append(np.full(len(found), centre if centre and rate else 0.0))
+    def search(job: _Job) -> tuple[Bursts, np.ndarray]:
+        found = detect(_reader(x, job.origin, backend), job.length, job.start, job.stop, backend, settings)
+        centre = job.centre if center_frequency is None else center_frequency
+        return replace(found, start=found.start + job.origin), np.full(len(found), centre if centre and rate else 0.0)
+
+    threads = 1 if backend.has_kernels else min(cpu_count(), _MOST_THREADS)
+    jobs = list(_jobs(x, threads))
+    parts, centres = zip((Bursts.none(), np.empty(0)), *in_threads(search, jobs, min(threads, len(jobs))), strict=True)
     bursts, rate = Bursts.join(parts), float(rate or 1)
     times = bursts.start, bursts.length, bursts.start / rate, bursts.length / rate
     return BurstTable(*times, bursts.frequency * rate + np.concatenate(centres), bursts.bandwidth * rate, bursts.snr_db)
 
 
-def _unbroken_pieces(x: Any) -> list[tuple[int, int, float | None]]:
-    if hasattr(x, "pieces"):
-        return [(piece.start, piece.stop, piece.center_frequency) for piece in x.pieces]
-    return [(0, len(x), getattr(x, "center_frequency", None))]
+class _Job(NamedTuple):
+    origin: int
+    length: int
+    centre: float | None
+    start: int
+    stop: int
+
+
+def _jobs(x: Any, threads: int) -> Iterator[_Job]:
+    """Each unbroken piece of a recording, cut so that every thread has the same amount to do."""
+    pieces = x.pieces if hasattr(x, "pieces") else [(0, len(x), getattr(x, "center_frequency", None))]
+    for origin, end, centre in pieces:
+        length = end - origin
+        count = 1 if threads == 1 else min(threads * -(-length // (threads * DETECTION_BLOCK)), length // _LEAST_JOB)
+        for start, stop in pairwise(length * n // max(count, 1) for n in range(max(count, 1) + 1)):
+            yield _Job(origin, length, centre, start, stop)
 
 
 def _reader(x: Any, origin: int, backend: Backend) -> Reader:

@@ -12,7 +12,10 @@ BLOCK = 64
 """Slabs that share a shape."""
 
 _LOW_BINS = 10  # A slab's level is the power that one bin in this many is under.
-_DYNAMIC_RANGE = 1e7  # Gives a floor to recordings without noise.
+_DYNAMIC_RANGE = 1e7  # Where there is no noise, the floor is put this far under the strongest bin.
+_SILENCE, _SILENT_SHARE = 1e12, 1 / 8  # A block with this share of its slabs this far down has no noise to measure.
+_WHITE = 1.9  # The shape of white noise.
+_SUNKEN = 0.7  # Of the gain. Noise alone never takes a slab's level this low.
 _POOL = 8  # Bins that are averaged where one is too noisy.
 _LOOKED_AT = 16  # Slabs of a block in which short pauses are looked for.
 _PAUSE_SHARE, _PAUSE_LEVEL = 16, 0.61  # One pooled pair of noise frames in 16 is under 0.61 of the mean.
@@ -56,16 +59,21 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     extremes = backend.to_host(xp.concatenate([xp.stack([part[:, rank], part[:, -1]], axis=1) for part in ordered]))
     level, peak = extremes.T * spectra.units / SLAB
     whole = max(spectra.frames // SLAB, 1)
-    gain = _gain(level[:whole], peak[:whole], gain_reach(longest, spectra.bins))
-    gain = np.pad(gain, (0, slabs - whole), "edge")
+    reach = gain_reach(longest, spectra.bins)
+    lasting, loudest = _lasting(level[:whole], reach), _around(peak[:whole], reach).max(axis=0)
+    noiseless = lasting * _SILENCE <= loudest
+    gain = np.pad(np.where(noiseless, loudest / _DYNAMIC_RANGE + 1e-200, lasting), (0, slabs - whole), "edge")
     scales = backend.asarray(np.minimum(spectra.units / gain, 1e20).astype(np.float32))
 
     # The last block reaches back, so as to be as long as the others.
     size = min(BLOCK, whole)
     members = np.minimum(np.arange(0, slabs, BLOCK), whole - size)[:, None] + np.arange(size)
+    is_silent = noiseless[members].mean(axis=1) >= _SILENT_SHARE
+    members = _usable(members, level[members] > _SUNKEN * gain[members])
     together = len(members) if backend.has_kernels else 4
     parts = [_shapes(spectra, scales, members[n : n + together], backend) for n in range(0, len(members), together)]
     shapes, lowered = xp.concatenate([part[0] for part in parts]), xp.concatenate([part[1] for part in parts])
+    shapes = xp.where(backend.asarray(is_silent)[:, None], np.float32(_WHITE), shapes)
 
     memory = min(memory_blocks(longest, spectra.bins), len(shapes) - 1)
     remembered = np.maximum(np.arange(len(shapes)) - memory, 0)[:, None] + np.arange(memory + 1)
@@ -78,14 +86,20 @@ def _around(values: np.ndarray, reach: int) -> np.ndarray:
     return sliding_window_view(np.pad(values, reach, "edge"), len(values))
 
 
-def _gain(level: np.ndarray, peak: np.ndarray, reach: int) -> np.ndarray:
+def _lasting(level: np.ndarray, reach: int) -> np.ndarray:
     """A morphological opening, which removes short rises and leaves steps where they are."""
     if len(level) <= 2 * reach:
-        lasting = np.full(len(level), level.min())
-    else:
-        # One slab more, so that the slab with a step in it has the higher gain.
-        lasting = _around(_around(level, reach).min(axis=0), reach + 1).max(axis=0)
-    return np.maximum(lasting, _around(peak, reach).max(axis=0) / _DYNAMIC_RANGE + 1e-200)
+        return np.full(len(level), level.min())
+    # One slab more, so that the slab with a step in it has the higher gain.
+    return _around(_around(level, reach).min(axis=0), reach + 1).max(axis=0)
+
+
+def _usable(members: np.ndarray, is_usable: np.ndarray) -> np.ndarray:
+    """Each block's slabs, with usable ones repeated in place of those beside a step or with samples missing."""
+    count = is_usable.sum(axis=1, keepdims=True)
+    usable_first = np.argsort(~is_usable, axis=1, kind="stable")
+    stand_ins = np.take_along_axis(usable_first, np.cumsum(~is_usable, axis=1) % np.maximum(count, 1), axis=1)
+    return np.where(is_usable | (count == 0), members, np.take_along_axis(members, stand_ins, axis=1))
 
 
 def _shapes(spectra: Spectrogram, scales: Array, members: np.ndarray, backend: Backend) -> tuple[Array, Array]:
@@ -123,7 +137,10 @@ def _quiet_mean(powers: Array, backend: Backend) -> Array:
     Powers are over the gain, which most bins are above, so a floor under one can only come from lost samples.
     """
     xp = backend.xp
-    mean = xp.maximum(powers.min(axis=1) * 2.1, 1.5)
+    least = powers.min(axis=1)
+    # One bin's least may be a fluke, but not its neighbours' too.
+    mean = xp.maximum(xp.maximum(xp.roll(least, 1, axis=1), xp.roll(least, -1, axis=1)), least)
+    mean = xp.maximum(2 * mean, 1.5)
     for _ in range(2):
         quiet = (powers < 2.1 * mean[:, None]).astype(np.float32)
         count = _total(quiet, backend)

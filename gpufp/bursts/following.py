@@ -1,12 +1,21 @@
 """Follows bands through time, into tracks."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from gpufp.bursts.floor import Floor
+from gpufp.bursts.hopping import hops
 from gpufp.bursts.spectrogram import BINS_A_DEGREE, SLAB, Spectrogram
-from gpufp.bursts.tracks import Tracks, doubtful_frames, evidence_for, excess_moments, leaders, pairs_within
+from gpufp.bursts.tracks import (
+    Runs,
+    Tracks,
+    best_parents,
+    doubtful_frames,
+    evidence_for,
+    excess_moments,
+    pairs_within,
+    roots,
+)
+from gpufp.bursts.window import Window
 from gpufp.device import Backend
 
 _OFF_DEPTH = 30.0  # A frame this far under the strongest of its slab is off.
@@ -14,26 +23,18 @@ _JUMP, _DROP = 16.0, 100.0  # Changes of power that begin another track.
 _CROWD, _SIDELOBE = 8, 1000.0  # Where a slab has more bands than this, those this far under its strongest are left out.
 
 
-@dataclass(frozen=True, eq=False)
-class _Runs(Tracks):
-    """The frames on end for which a band is on, within its slab."""
-
-    low: np.ndarray
-    high: np.ndarray
-    peak: np.ndarray
-    """The power of the strongest frame."""
-
-
-def follow(spectra: Spectrogram, floor: Floor, bands: np.ndarray, gap: int, longest: int, backend: Backend) -> Tracks:
+def follow(spectra: Spectrogram, floor: Floor, bands: np.ndarray, gap: int, longest: int, window: Window) -> Tracks:
     """Each run continues one earlier run, or starts a track.
 
     Nothing later can join two tracks, so where a track starts does not depend on how far the window reaches.
     """
-    runs = _joined_clicks(_runs(spectra, floor, bands, backend))
+    runs = _joined_clicks(_runs(spectra, floor, bands, window.backend))
     child, parent, merit = _continuations(runs, gap)
-    support = np.bincount(child, runs.peak[parent], len(runs))
-    hopped, left = _hops(runs, support * 4 < runs.peak, spectra, floor, backend)
-    root = leaders(len(runs), np.r_[child, hopped], np.r_[parent, left], np.r_[merit, 1 + runs.peak[left]])
+    previous = best_parents(len(runs), child, parent, merit)
+    is_new = np.bincount(child, runs.peak[parent], len(runs)) * 4 < runs.peak
+    hopped, left = hops(runs, is_new, previous, spectra, floor, window)
+    previous[hopped] = best_parents(len(runs), hopped, left, runs.peak[left])[hopped]
+    root = roots(previous)
     timely = runs.first < runs.first[root] + longest
     runs, root = runs.take(timely), root[timely]
 
@@ -44,7 +45,7 @@ def follow(spectra: Spectrogram, floor: Floor, bands: np.ndarray, gap: int, long
     return runs.take(part).gathered(root[part], longest)
 
 
-def _runs(spectra: Spectrogram, floor: Floor, bands: np.ndarray, backend: Backend) -> _Runs:
+def _runs(spectra: Spectrogram, floor: Floor, bands: np.ndarray, backend: Backend) -> Runs:
     slab, low, high = bands.T
     width = high - low
     moments = excess_moments(floor.levels(spectra, np.c_[slab * SLAB, bands], SLAB, backend), low, high)
@@ -65,7 +66,7 @@ def _runs(spectra: Spectrogram, floor: Floor, bands: np.ndarray, backend: Backen
     heads, on = np.cumsum(frames) - frames, on[:, :SLAB]
     sums, peak = np.add.reduceat(moments[on], heads), np.maximum.reduceat(excess[on], heads)
     start, evidence = slab[band] * SLAB + offset, evidence_for(sums[:, 0], frames, width[band])
-    return _Runs(start, start + frames, sums, evidence, width[band] == spectra.kept, low[band], high[band], peak)
+    return Runs(start, start + frames, sums, evidence, width[band] == spectra.kept, low[band], high[band], peak)
 
 
 def _remainders(moments: np.ndarray, slab: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ def _remainders(moments: np.ndarray, slab: np.ndarray, whole: np.ndarray) -> np.
     return remainders * (remainders[..., :1] > others[..., :1] / 2)
 
 
-def _joined_clicks(runs: _Runs) -> _Runs:
+def _joined_clicks(runs: Runs) -> Runs:
     """A frame or two have a ragged spectrum, so many short runs at one time are one wide one."""
     frames = runs.last - runs.first
     moment = runs.first * 2 + frames - 1
@@ -86,11 +87,11 @@ def _joined_clicks(runs: _Runs) -> _Runs:
     crowded = crowded[np.argsort(moment[crowded], kind="stable")]
     members, heads = runs.take(crowded), np.flatnonzero(np.diff(moment[crowded], prepend=-1))
     low, high = np.minimum.reduceat(members.low, heads), np.maximum.reduceat(members.high, heads)
-    joined = _Runs(*members.gathered(moment[crowded], SLAB).columns, low, high, np.add.reduceat(members.peak, heads))
-    return _Runs.join([runs.take(np.bincount(crowded, minlength=len(runs)) == 0), joined])
+    joined = Runs(*members.gathered(moment[crowded], SLAB).columns, low, high, np.add.reduceat(members.peak, heads))
+    return Runs.join([runs.take(np.bincount(crowded, minlength=len(runs)) == 0), joined])
 
 
-def _continuations(runs: _Runs, gap: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _continuations(runs: Runs, gap: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each run with every run just before it in its band that it could continue, and how well it would."""
     low, high, peak = runs.low, runs.high, runs.peak
     allowed = np.maximum(doubtful_frames(runs.power, high - low), gap)
@@ -110,31 +111,3 @@ def _continuations(runs: _Runs, gap: int) -> tuple[np.ndarray, np.ndarray, np.nd
     ratio = peak[child] / peak[parent]
     merit = (overlap + 1) / span * np.sqrt(np.minimum(ratio, 1 / ratio)) / (1 + pause)
     return child[alike], parent[alike], merit[alike]
-
-
-def _hops(
-    runs: _Runs, is_new: np.ndarray, spectra: Spectrogram, floor: Floor, backend: Backend
-) -> tuple[np.ndarray, np.ndarray]:
-    """New runs, with the runs that they took over from: the power moves in frequency, and never dips or swells.
-
-    That is slow FSK, a chirp that wraps or a hop. Two emitters seldom match so well in both time and power.
-    """
-    new = np.flatnonzero(is_new & ~runs.whole_band & (runs.peak > 100))
-    which, parent = pairs_within(runs.last, runs.first[new] - 1, runs.first[new] + 1)
-    child = new[which]
-    alike = np.abs(np.log10(runs.peak[child] / runs.peak[parent])) < 1.3
-    wanted = alike & (runs.first[parent] < runs.first[child]) & ~runs.whole_band[parent]
-    child, parent = child[wanted], parent[wanted]
-
-    move, slab = runs.centre[child] - runs.centre[parent], runs.first[child] // SLAB
-    margin = 4 + (np.abs(move) / 4).astype(int)
-    low = np.maximum(np.minimum(runs.low[child], runs.low[parent]) - margin, 0)
-    high = np.minimum(np.maximum(runs.high[child], runs.high[parent]) + margin, spectra.kept)
-    moments = floor.levels(spectra, np.stack([runs.first[child] - 2, slab, low, high], axis=1), 4, backend)
-    powers = np.maximum(moments[..., 0] - (high - low)[:, None], 1)
-    power, centres = powers.mean(axis=1), moments[..., 1] / powers
-    steady = np.ptp(powers, axis=1) < np.minimum(0.05 * power + 5 * np.sqrt(2 * power + high - low), 0.4 * power)
-    steady &= power < 2 * np.maximum(runs.peak[child], runs.peak[parent])
-    moved = (centres[:, 2:] - centres[:, 1:2]) * move[:, None] > 0.3 * move[:, None] ** 2
-    hopped = steady & moved.any(axis=1)
-    return child[hopped], parent[hopped]

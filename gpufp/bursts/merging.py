@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from gpufp.bursts.spectrogram import Spectrogram, tame
-from gpufp.bursts.tracks import Tracks, leaders, pairs_within
+from gpufp.bursts.tracks import Tracks, best_parents, pairs_within, roots
+from gpufp.bursts.types import Bursts
 from gpufp.bursts.window import Window
 
 _SLACK = 2  # Frames by which the edges of one emitter's strong tracks differ.
 _PART = 10.0  # A track weaker than its leader by more than this is a by-product, and no part of its measures.
 _SPLATTER = 50.0  # A short track this much weaker than one that surrounds it in time is a by-product.
 _SHADOW = 3000.0  # So is any track this much weaker.
+_SAME_SAMPLE = 4
 _LOOK = 8  # Frames in which two tracks are checked for taking turns.
 
 
@@ -54,7 +56,7 @@ def _strongest(tracks: Tracks, weak: np.ndarray, strong: np.ndarray, count: int)
 
 def _merged(tracks: Tracks, weak: np.ndarray, strong: np.ndarray, spectra: Spectrogram, longest: int) -> Tracks:
     centre, width, power = tracks.centre, tracks.width, tracks.power
-    leader = leaders(len(tracks), weak, strong, tracks.energy[strong])
+    leader = roots(best_parents(len(tracks), weak, strong, tracks.energy[strong]))
     part = power * _PART > power[leader]
     # Frequency is a circle, so a part just across the band's edge is moved next to its leader.
     reach = (width + width[leader]) / 2 + spectra.bins / 16
@@ -103,6 +105,17 @@ def _keyed_together(
     return (correlation < -bar) | (correlation > np.maximum(bar, 0.6))
 
 
+def echoes(bursts: Bursts) -> np.ndarray:
+    """Which bursts took their start from a far stronger one, under whose splatter they really began."""
+    weak, strong = pairs_within(bursts.start, bursts.start - _SAME_SAMPLE, bursts.start + _SAME_SAMPLE)
+    power = 10 ** (bursts.snr_db / 10) * bursts.bandwidth
+    ratio, end_together = (
+        power[strong] / power[weak],
+        np.abs(bursts.length[strong] - bursts.length[weak]) <= _SAME_SAMPLE,
+    )
+    return np.bincount(weak[ratio > np.where(end_together, _PART, _SPLATTER)], minlength=len(bursts)) > 0
+
+
 def by_products(tracks: Tracks, wanted: np.ndarray, spectra: Spectrogram, window: Window) -> np.ndarray:
     """Which of the `wanted` tracks lie within the time of a stronger one, and are explained by it."""
     first, last, centre, width, power = tracks.first, tracks.last, tracks.centre, tracks.width, tracks.power
@@ -119,10 +132,10 @@ def by_products(tracks: Tracks, wanted: np.ndarray, spectra: Spectrogram, window
     explained = (
         (ratio > _SHADOW)
         | ((ratio > _SPLATTER) & ((frames <= 8) | at_start | at_end))
-        | ((ratio > _PART / 2) & at_start & at_end)
+        | ((ratio > 2 * _PART) & at_start & at_end)
         | ((ratio > 1) & (frames <= 2) & (at_start | at_end))
         | ((ratio > 0.5) & narrow & (distance < (width[weak] + width[strong]) / 2 + 1))
-        | ((ratio > _PART) & narrow & (distance < 1.5 * width[strong]))
+        | ((ratio > _PART * np.maximum(distance / width[strong] - 0.5, 1) ** 2) & narrow)  # Sidelobes.
     )
     found = np.bincount(weak[explained], minlength=len(tracks)) > 0
     unsure = ~found[weak] & narrow & (frames > 3)

@@ -61,6 +61,16 @@ class Tracks(Columns):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Runs(Tracks):
+    """The frames on end for which a band is on, within its slab."""
+
+    low: np.ndarray
+    high: np.ndarray
+    peak: np.ndarray
+    """The power of the strongest frame."""
+
+
 def doubtful_frames(power: np.ndarray, width: np.ndarray) -> np.ndarray:
     """For how many frames on end a signal could pass for noise."""
     level = 1 + np.maximum(power / width, 0.01)
@@ -91,12 +101,16 @@ def pairs_within(keys: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[n
     return i, order[np.arange(len(i)) + np.repeat(begin - (np.cumsum(counts) - counts), counts)]
 
 
-def leaders(count: int, child: np.ndarray, parent: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """The root that each of `count` items reaches by always taking its parent of most merit. There are no cycles."""
+def best_parents(count: int, child: np.ndarray, parent: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """The parent of most merit for each of `count` items, or the item itself if it has none."""
     order = np.lexsort((merit, child))
     best = order[np.diff(child[order], append=count) > 0]
-    leader = np.arange(count)
-    leader[child[best]] = parent[best]
-    while not np.array_equal(further := leader[leader], leader):
-        leader = further
-    return leader
+    parents = np.arange(count)
+    parents[child[best]] = parent[best]
+    return parents
+
+
+def roots(parents: np.ndarray) -> np.ndarray:
+    while not np.array_equal(further := parents[parents], parents):
+        parents = further
+    return parents
