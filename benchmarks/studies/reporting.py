@@ -1,7 +1,7 @@
-"""The command line, figures with their intervals, and tables, as both studies print them."""
+"""What both studies share: the command line, and figures with their intervals."""
 
 import argparse
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,10 +32,3 @@ def accuracy(right: np.ndarray, groups: np.ndarray | None = None) -> str:
 def mean(values: np.ndarray, digits: int = 3) -> str:
     """The mean, with its 95 % interval."""
     return f"{values.mean():.{digits}f} ± {1.96 * values.std(ddof=1) / np.sqrt(len(values)):.{digits}f}"
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Markdown, a row at a time, since some take minutes."""
-    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)

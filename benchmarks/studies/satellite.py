@@ -8,9 +8,10 @@ import numpy as np
 from xgboost import XGBClassifier
 
 import gpufp
+from benchmarks.measuring import print_markdown
 from benchmarks.studies import pictures
 from benchmarks.studies.baselines import ceemd_denoise, lms_denoise
-from benchmarks.studies.reporting import accuracy, mean, run, table
+from benchmarks.studies.reporting import accuracy, mean, run
 from gpufp.simulate import LabelledBursts, study_qpsk
 
 SNRS = (-1, -2, -3)
@@ -75,7 +76,7 @@ def entropy_table(options: Namespace) -> None:
         dict(zip(PUBLISHED_ENTROPIES, column, strict=True)) for column in np.array([*PUBLISHED_ENTROPIES.values()]).T
     ]
     gaps = [f"{_gap_closed(column):.0%}" for pair in zip(published, found, strict=True) for column in pair]
-    table("Singular value entropy, bits", ["", *SNR_COLUMNS], [*rows, ["Gap closed by k-means", *gaps]])
+    print_markdown("Singular value entropy, bits", ["", *SNR_COLUMNS], [*rows, ["Gap closed by k-means", *gaps]])
 
 
 def _gap_closed(entropies: dict[str, np.ndarray]) -> float:
@@ -119,14 +120,14 @@ def accuracy_table(options: Namespace) -> None:
             pairs = zip(published or [""] * len(SNRS), trials, strict=True)
             yield [name, *(cell for theirs, trial in pairs for cell in (theirs, accuracy(trial.by_xgboost(features))))]
 
-    table("Accuracy, %", ["Features", *SNR_COLUMNS], rows())
+    print_markdown("Accuracy, %", ["Features", *SNR_COLUMNS], rows())
 
 
 def alpha_sweep(options: Namespace) -> None:
     trials = (Trial(options, SWEEP_SNR, alpha) for alpha in ALPHAS)
     right = [[trial.by_xgboost(features) for features in SWEEP.values()] for trial in trials]
     rows = ([alpha, *map(accuracy, row)] for alpha, row in zip(ALPHAS, right, strict=True))
-    table(f"Accuracy, %, in alpha-stable noise at {SWEEP_SNR} dB", ["Alpha", *SWEEP], rows)
+    print_markdown(f"Accuracy, %, in alpha-stable noise at {SWEEP_SNR} dB", ["Alpha", *SWEEP], rows)
 
 
 def default_table(options: Namespace) -> None:
@@ -137,13 +138,15 @@ def default_table(options: Namespace) -> None:
             yield [
                 f"Gaussian, {snr} dB",
                 theirs,
-                f"{(100 + theirs) / 2:.1f}",
+                np.ceil((100 + theirs) * 5) / 10,
                 accuracy(Trial(options, snr).by_default()),
             ]
         for alpha in (1.8, 1.5, 1.1):
             yield [f"Alpha {alpha}, {SWEEP_SNR} dB", "", "", accuracy(Trial(options, SWEEP_SNR, alpha).by_default())]
 
-    table("Accuracy, %, of the default Fingerprinter", ["Noise", "Published", "Half its errors", "Default"], rows())
+    print_markdown(
+        "Accuracy, %, of the default Fingerprinter", ["Noise", "Published", "Half its errors", "Default"], rows()
+    )
 
 
 def draw(options: Namespace) -> None:

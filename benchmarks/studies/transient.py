@@ -16,9 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gpufp
+from benchmarks.measuring import print_markdown
 from benchmarks.studies import pictures
 from benchmarks.studies.baselines import box_dimensions, holder_coefficients
-from benchmarks.studies.reporting import accuracy, run, table
+from benchmarks.studies.reporting import accuracy, run
 from gpufp.features.transient_method import TransientClassifier, TransientEnvelopes
 from gpufp.models.grey import GreyRelationalClassifier
 from gpufp.models.pca import PCA
@@ -98,8 +99,8 @@ def method_tables(options: Namespace) -> None:
                     *map(accuracy, (scaled, trial.by_grey(values, divide_by_first=True))),
                 ]
 
-    table("Accuracy, %", ["Noise", "Features", "Published", "Ours", "Ours, divided by the first"], rows())
-    table("Variance in the components, %", ["Noise", "Features", "Published", "Ours"], shares)
+    print_markdown("Accuracy, %", ["Noise", "Features", "Published", "Ours", "Ours, divided by the first"], rows())
+    print_markdown("Variance in the components, %", ["Noise", "Features", "Published", "Ours"], shares)
 
 
 def default_table(options: Namespace) -> None:
@@ -110,7 +111,7 @@ def default_table(options: Namespace) -> None:
         return [_noise(snr), np.sum(~meanised), np.sum(~default), accuracy(default)]
 
     header = ["Noise", "Errors of meanised PCA, 2", "Errors of the default", "Its accuracy, %"]
-    table("The default Fingerprinter", header, map(row, (20, 18, 16, 14)))
+    print_markdown("The default Fingerprinter", header, map(row, (20, 18, 16, 14)))
 
 
 def tyre_table(options: Namespace) -> None:
@@ -142,7 +143,7 @@ def tyre_table(options: Namespace) -> None:
             named = cross_val_predict(model, x, labels, groups=files, cv=LeaveOneGroupOut())
             yield [name, accuracy(named == labels, files)]
 
-    table(f"Real tyre sensors: {len(x)} bursts, each file held out in turn", ["Method", "Accuracy, %"], rows())
+    print_markdown(f"Real tyre sensors: {len(x)} bursts, each file held out in turn", ["Method", "Accuracy, %"], rows())
 
 
 def draw(options: Namespace) -> None:

@@ -10,7 +10,7 @@ from scipy.fft import next_fast_len
 from scipy.signal import hilbert
 from sklearn.decomposition import PCA
 
-from benchmarks.studies.reporting import table
+from benchmarks.measuring import print_markdown
 from gpufp.device import DEVICES, select_backend
 from gpufp.features.transient_method import TransientClassifier
 from gpufp.simulate import study_transients
@@ -58,7 +58,7 @@ def main() -> None:
     device = parser.parse_args().device
     header = ["Transients", "Seconds", "Times as fast", "If they pad the FFT", "Host arrays, GiB", "Theirs, GiB"]
     title = f"Fitting on {select_backend(device).description}. The libraries neither align nor scale"
-    table(title, header, (compare(*size, device) for size in SIZES))
+    print_markdown(title, header, (compare(*size, device) for size in SIZES))
 
 
 if __name__ == "__main__":
