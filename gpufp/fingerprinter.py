@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpufp import __version__
@@ -97,6 +98,11 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         self.engine = engine
         self.device = device
         self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def fit(self, x: Any, labels: Any, groups: Any = None) -> Self:
         """`groups` names each burst's recording. With several for each emitter, the channel cannot pass for it."""

@@ -16,7 +16,7 @@ _CANDIDATES = 3
 _WIDE = 0.1
 """The bandwidth above which whole samples are too coarse a step for the search."""
 _STEPS = 3
-_HUBER = 2.0
+_HUBER = 4.0
 """Times the mean size of the residual: beyond it a sample counts as an impulse."""
 _RIDGE = 1e-4
 
@@ -189,13 +189,15 @@ def refine(rows: Array, waveform: Waveform, coarse: Position, backend: Backend =
     weighted = backend.asarray(waveform.weights * waveform.samples.conj(), np.complex64)
     energy = seen @ (weighted * samples).real + TINY
     counts = seen.sum(axis=1, keepdims=True) + TINY
+    # An amplifier's error lies at the waveform's peaks, where it must not pass for impulses.
+    allowance = _HUBER * xp.maximum(power(samples), 1) ** 1.5
 
     fraction, offset = coarse.delay - whole, coarse.offset
     for _ in range(_STEPS):
         straight = straighten(pieces, fraction, offset, (length - 1) / 2, backend)
         gain = (straight @ weighted) / energy + 1e-6
         residual = (straight * (1 / gain)[:, None] - samples) * seen
-        residual = clip_magnitude(residual, _HUBER * xp.abs(residual).sum(axis=1, keepdims=True) / counts, backend)
+        residual = clip_magnitude(residual, allowance * (xp.abs(residual).sum(axis=1, keepdims=True) / counts), backend)
         step = as_floats(residual, backend) @ corrector
         offset = offset + xp.clip(step[:, 0], -0.5 / length, 0.5 / length)
         stride = min(0.15 / max(waveform.bandwidth, TINY), MARGIN / (2 * _STEPS))

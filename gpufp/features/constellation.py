@@ -1,7 +1,7 @@
 """The `constellation` family: the modulator's faults, from the symbols of a payload that differs in every burst.
 
-In plain moments the luck of the data hides them. Deciding the symbols first takes that luck out. The symbol rate and the
-pulse are learned, and the family steps aside unless the bursts then prove to hold QPSK or BPSK.
+In plain moments the luck of the data hides them. Deciding the symbols first takes that luck out. The symbol rate and
+the pulse are learned, and the family steps aside unless the bursts then prove to hold QPSK or BPSK.
 """
 
 from typing import Any, NamedTuple
@@ -115,7 +115,7 @@ def _filtered(rows: Array, pulse: np.ndarray, factor: int, backend: Backend) -> 
 
 
 def _symbols(rows: Array, modem: Modem, backend: Backend) -> Array:
-    """[row, symbol] of unit power, timed by Oerder and Meyr's method and turned so that their points lie on the axes."""
+    """[row, symbol] of unit power, timed by Oerder and Meyr's method and turned so that they lie on the axes."""
     xp, factor = backend.xp, int(np.ceil(_SAMPLES_A_SYMBOL * modem.rate - 0.1))
     rows, rate = _filtered(rows, modem.pulse, factor, backend), modem.rate / factor
     clock = backend.asarray(np.exp(2j * np.pi * rate * np.arange(rows.shape[1])), np.complex64)

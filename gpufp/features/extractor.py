@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpufp.device import Array, like_input, on_gpu, select_backend
@@ -71,7 +72,13 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
                     f"the {family.name} family steps aside: {family.stepped_aside}", GpufpWarning, stacklevel=2
                 )
         self.feature_set_, self.families_ = feature_set, feature_set.families
+        self.n_features_in_ = max(samples.shape[1] for _, samples in groups)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.transformer_tags.preserves_dtype = True, ["float32"]
+        return tags
 
     def transform(self, x: Any) -> Array:
         return self.transform_with_status(x)[0]

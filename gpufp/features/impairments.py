@@ -10,6 +10,7 @@ from gpufp.features.alignment import Waveform, as_floats, delayed, least_squares
 from gpufp.features.baseband import TINY, fast_length, power, wrapped
 
 FITTED_NAMES = (
+    "carrier_offset",
     "carrier_drift",
     "clock_error",
     "amplitude_droop",
@@ -69,7 +70,7 @@ class Gauge:
         image, compression = samples.conj() * tone**2, samples * (power(samples) - 1)
         # The clock stretches the modulation, not the carrier.
         stretch = time * (self.waveform.slope - 2j * np.pi * self.carrier * samples)
-        ramps = [1j * np.pi * time**2 * samples, stretch, time / len(time) * samples]
+        ramps = [2j * np.pi * time * samples, 1j * np.pi * time**2 * samples, stretch, time / len(time) * samples]
         return np.array([*ramps, image, 1j * image, tone, 1j * tone, compression, 1j * compression])
 
     @cached_property
@@ -80,9 +81,10 @@ class Gauge:
     def _matrix(self) -> np.ndarray:
         """Everything that is linear in the residual, in one product: faults, shape, then response."""
         waveform, weights = self.waveform, self.waveform.weights
-        alignment = [2j * np.pi * waveform.time * waveform.samples, waveform.slope]
-        nuisance = np.array([*self._filter_basis, *alignment])
-        faults = least_squares(np.r_[self._fault_basis, nuisance], weights, _RIDGE)[:, : len(FITTED_NAMES)]
+        nuisance = np.array([*self._filter_basis, waveform.slope, self._fault_basis[0]])
+        faults = least_squares(np.r_[self._fault_basis, nuisance[:-1]], weights, _RIDGE)[:, : len(FITTED_NAMES)]
+        # Alignment has all but found the offset. This undoes what echoes added; fitting the faults too is noisier.
+        faults[:, 0] = least_squares(nuisance, weights, _RIDGE)[:, -1] - waveform.corrector[:, 0]
 
         # Cells are narrower at the start, where a transmitter is still settling.
         cells = (np.linspace(0, 1, len(weights), endpoint=False) ** (2 / 3) * CELLS).astype(int)
@@ -96,7 +98,7 @@ class Gauge:
         return np.concatenate([faults, shape, response], axis=1).astype(np.float32)
 
     def measure(self, residuals: Array, backend: Backend) -> Array:
-        """[row, NAMES]."""
+        """[row, NAMES]. The offset is a correction to that of the alignment."""
         xp = backend.xp
         linear = as_floats(residuals, backend) @ backend.asarray(self._matrix)
         first, last = len(FITTED_NAMES), len(FITTED_NAMES) + len(SHAPE_NAMES)

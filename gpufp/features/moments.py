@@ -76,7 +76,7 @@ def _band_limited(rows: Array, lags: Array, backend: Backend) -> Array:
     xp, length = backend.xp, rows.shape[1]
     size = fast_length(max(length, _BANDS))
     spectrum = _smooth_spectrum(lags, _BANDS, size, backend)
-    weak = spectrum / (spectrum + 0.25 * spectrum.max(axis=1, keepdims=True) + TINY)
+    weak = spectrum / (spectrum + spectrum.max(axis=1, keepdims=True) + TINY)
     limited = backend.fft.ifft(backend.fft.fft(rows, size) * weak**2)[:, :length]
     return limited / xp.sqrt(power(limited).mean(axis=1, keepdims=True) + TINY)
 

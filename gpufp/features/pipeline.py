@@ -54,6 +54,10 @@ def make_families(features: str | Sequence[str], settings: Settings) -> list[Fam
 
 def by_length(x: Any) -> list[Rows]:
     """[bursts, samples], or a list of bursts of unequal lengths, as an array for each length."""
+    if hasattr(x, "nnz"):
+        raise UsageError("x is sparse; pass a dense array, such as x.toarray()")
+    if isinstance(x, np.ndarray) and x.dtype == object and x.ndim == 1:
+        x = list(x)
     if isinstance(x, list | tuple) and x and all(np.ndim(burst) == 1 for burst in x):
         places = defaultdict(list)
         for place, burst in enumerate(x):

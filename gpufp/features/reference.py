@@ -77,12 +77,12 @@ class Reference(Family):
         return parts
 
     def names(self) -> list[str]:
-        return ["carrier_offset", *impairments.NAMES, self.gate] if self.known else []
+        return [*impairments.NAMES, self.gate] if self.known else []
 
     def blocks(self) -> dict[str, list[str]]:
         return {
             "carrier": ["carrier_offset"],
-            "faults": [*impairments.FITTED_NAMES, *impairments.NOISE_NAMES],
+            "faults": [*impairments.FITTED_NAMES[1:], *impairments.NOISE_NAMES],
             "residual": [*impairments.SHAPE_NAMES],
             "response": [*impairments.RESPONSE_NAMES, "residual_level"],
         }
@@ -94,7 +94,8 @@ class Reference(Family):
             gauge, freedom, bias = self.known[index]
             measures = gauge.measure(aligned.residual, backend) - backend.asarray(bias)
             mismatch = PLAUSIBLE / (evidence(aligned.position.match, freedom, xp) + 1)
-            values[chosen] = xp.concatenate([aligned.position.offset[:, None], measures, mismatch[:, None]], axis=1)
+            measures[:, 0] += aligned.position.offset
+            values[chosen] = xp.concatenate([measures, mismatch[:, None]], axis=1)
         return values
 
     def equalised(self, rows: Array, backend: Backend) -> Array:

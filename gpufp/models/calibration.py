@@ -11,7 +11,7 @@ _WORST_MARGIN = 200.0
 """Scores further below the best than this count as this far, so one wild burst cannot flatten all the others."""
 _WORST_LOSS = 7.0
 _STEPS = 40
-_TYPICAL, _RARE = 0.05, 0.005
+_TYPICAL, _RARE = 0.08, 0.004
 """The tail that held-out bursts can measure in spite of outliers, and the tail at which a burst is a stranger."""
 _DRIFT, _UNSEEN_DRIFT = 1.5, 2.5
 """How far an emitter may move after training, in units of its scatter. One recording shows less of it than several."""

@@ -11,6 +11,8 @@ _OUTLIER = 4.0
 _LEAST_SCATTER = 1e-3
 """Of the spread between emitters. No real emitter repeats itself better, whatever a few clean bursts suggest."""
 _LEAST_SHRINKAGE = 1e-3
+_INVERTED = 2.0
+"""The usual shrinkage suits the covariance itself. Its inverse magnifies the noise, and needs more."""
 _TELLING, _LEAST_SHARE = 4.0, 0.01
 """A direction counts half toward novelty where emitters vary by this many times the variance of their own bursts."""
 _NORMAL_90 = 1.6449
@@ -149,5 +151,5 @@ def _shrunk(covariance: np.ndarray, noise: np.ndarray) -> np.ndarray:
     variances = np.diag(covariance)
     weights = (1 - np.eye(len(variances))) / np.outer(variances, variances)
     share = (noise * weights).sum() / max((covariance**2 * weights).sum(), 1e-12)
-    share = np.clip(share, _LEAST_SHRINKAGE, 1)
+    share = np.clip(_INVERTED * share, _LEAST_SHRINKAGE, 1)
     return (1 - share) * covariance + share * np.diag(variances)

@@ -11,6 +11,7 @@ _BANDWIDTH = 0.5
 """Of the kernel around each stored burst, in units of an emitter's scatter."""
 _MOST_EXEMPLARS = 4096
 _EXEMPLARS_EACH = (8, 256)
+_TOUCHING = 1e-8
 _ABSENT = -1e30
 
 
@@ -47,7 +48,10 @@ class Nearness:
         return scaled @ backend.asarray(self.space.axes)
 
     def terms(self, points: Array, backend: Backend = CPU) -> Array:
-        """[row, emitter, 2] log likelihoods: of a ball at the centre, and of a small one at each stored burst."""
+        """[row, emitter, 3] scores: of a ball at the centre, a small one at each stored burst, and the nearest such.
+
+        The last has no scale, so it still works where an emitter is several tight clumps, as on several channels.
+        """
         xp, rank = backend.xp, self.space.rank
         points = points[:, :rank]
         ball = -0.5 * squared_distances(points, backend.asarray(self.space.centres[:, :rank]))
@@ -62,7 +66,9 @@ class Nearness:
         exponents -= peak
         trail = peak[..., 0] + xp.log(xp.exp(xp.maximum(exponents.astype(np.float32), -60)).sum(axis=2))
 
-        terms = xp.stack([ball, trail], axis=2)
+        own = (points**2).sum(axis=1, keepdims=True) / _BANDWIDTH**2
+        nearest = own - 2 * (peak[..., 0] - backend.asarray(self.log_shares[:, 0]))
+        terms = xp.stack([ball, trail, -xp.log(xp.maximum(nearest, 0) + _TOUCHING)], axis=2)
         return terms - terms.max(axis=1, keepdims=True)
 
     def distances(self, points: Array, emitters: Array, backend: Backend = CPU) -> Array:

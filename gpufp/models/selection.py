@@ -14,8 +14,8 @@ from gpufp.models.nearness import Nearness
 _MOST_HELD_OUT = 3000
 _BLOCK_PRICE = 0.004
 """The log loss that a block must save to be worth having."""
-_EXPOSURE_PRICES = (0.0, 0.05, 0.15)
-"""What blocks of each exposure must save when one recording vouches for them, since they may just know its channel."""
+_EXPOSURE_PRICES, _LEAKY_EXPOSURE_PRICES = (0.0, 0.0, 0.02), (0.0, 0.05, 0.15)
+"""What blocks of each exposure must save. If one recording is all that vouches for them, they may know its channel."""
 _WITNESS, _HARMLESS = 0.5, 0.005
 """A block that alone removes this share of the doubt is kept unless it costs this loss: it helps to show strangers."""
 
@@ -60,6 +60,7 @@ class Validation:
         self.rows = np.concatenate([test for _, test in splits])
         self.emitters = emitters[self.rows]
         self.leaky = bool(folds.leaky.mean() >= 0.5)
+        self.prices = _LEAKY_EXPOSURE_PRICES if self.leaky else _EXPOSURE_PRICES
         self.chance_loss = float(np.log(len(folds.leaky)))
 
     def trial(self, blocks: Sequence[Block]) -> Trial:
@@ -78,18 +79,18 @@ class Validation:
         return Trial(tuple(blocks), weights, logits, np.concatenate(distances), float(loss), float(accuracy))
 
     def cost(self, trial: Trial) -> float:
-        exposure = max(block.exposure for block in trial.blocks)
-        return trial.loss + _BLOCK_PRICE * len(trial.blocks) + _EXPOSURE_PRICES[exposure] * self.leaky
+        return trial.loss + self.prices[max(block.exposure for block in trial.blocks)]
 
 
 def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, list[Trial]]:
     """The chosen blocks' trial, and each block's trial alone."""
     alone = [validation.trial([block]) for block in blocks]
-    exposures = sorted({block.exposure for block in blocks})
     best: Trial | None = None
-    for exposure in exposures if validation.leaky else exposures[-1:]:
-        if best is None or validation.cost(best) > _EXPOSURE_PRICES[exposure]:
-            found = _forward(validation, [trial for trial in alone if trial.blocks[0].exposure <= exposure])
+    for price in sorted({validation.prices[block.exposure] for block in blocks}):
+        if best is None or validation.cost(best) > price:
+            found = _forward(
+                validation, [each for each in alone if validation.prices[each.blocks[0].exposure] <= price]
+            )
             best = found if best is None or validation.cost(found) < validation.cost(best) else best
     assert best is not None
     return best, alone

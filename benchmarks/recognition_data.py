@@ -1,0 +1,48 @@
+"""The real captures of the recognition trials, as arrays. `data` is the folder that GPUFP_DATA names."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+SETTINGS = ("wired", "room")
+NOISES = ("clean", "gaussian", "impulsive")
+LAST_EARLY_FILE = 21
+"""The first cut that leaves two bursts of every tyre sensor to train on."""
+
+
+def _unit_power(x: np.ndarray) -> np.ndarray:
+    return x / np.sqrt(np.mean(np.abs(x) ** 2, axis=1, keepdims=True))
+
+
+def lora(data: Path, setting: str, noise: str = "clean") -> tuple[np.ndarray, np.ndarray]:
+    """Bursts and their boards from 0. Gaussian noise is at -3 dB; impulsive has alpha 1.5 and scale 0.2."""
+    files = sorted((data / "lora" / setting).glob("*/*.cfile"))
+    x = _unit_power(np.array([np.fromfile(file, np.complex64) for file in files]))
+    boards = np.unique([file.parent.name for file in files], return_inverse=True)[1]
+    rng = np.random.default_rng(SETTINGS.index(setting))
+    gauss = rng.standard_normal(x.shape) + 1j * rng.standard_normal(x.shape)
+    if noise == "gaussian":
+        x = x + gauss * np.sqrt(10**0.3 / 2)
+    if noise == "impulsive":
+        x = x + 0.2 * np.sqrt(2 * positive_stable(0.75, x.shape, rng)) * gauss
+    return _unit_power(x).astype(np.complex64), boards
+
+
+def positive_stable(index: float, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Drawn here, and not by the simulator, so that the trial's noise stays the same whatever the product does."""
+    angle, wait = rng.uniform(0, np.pi, shape), rng.exponential(size=shape)
+    tail = (np.sin((1 - index) * angle) / wait) ** ((1 - index) / index)
+    return np.sin(index * angle) / np.sin(angle) ** (1 / index) * tail
+
+
+def tyres(data: Path, jitter: int = 0, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first 512 samples of each burst, its sensor and its file's number. Starts are up to `jitter` samples off."""
+    with (data / "tpms" / "labels.csv").open() as lines:
+        rows = list(csv.DictReader(lines))
+    rng, bursts = np.random.default_rng(seed), []
+    for row in rows:
+        start = int(row["start"]) + rng.integers(-jitter, jitter + 1)
+        codes = np.fromfile(data / "tpms" / row["file"], np.uint8, count=2 * 512, offset=2 * start)
+        bursts.append((codes.astype(np.float32) - 127.5).view(np.complex64))
+    return np.array(bursts), np.array([row["label"] for row in rows]), np.array([int(row["file"][1:4]) for row in rows])
