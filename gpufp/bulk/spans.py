@@ -218,7 +218,8 @@ def _unmarked_spans(stretch: Stretch, capture: Capture, cutting: Cutting, backen
     if cutting.cut == "fixed":
         return _with_dc(capture, _fixed(capture, start, stop, stride))
     pieces = _pieces_touching(capture, start, stop)
-    is_burst = pieces["length"] <= (2 * stride if cutting.cut == "auto" else 0)
+    # Before decimation, or a plan for very narrow bursts would take a whole capture of them for one.
+    is_burst = pieces["length"] <= (2 * stride // cutting.plan.decimation if cutting.cut == "auto" else 0)
     found = [_with_dc(capture, pieces[is_burst & (pieces["start"] >= start)])]
     for first in pieces["start"][~is_burst].tolist():
         found.append(_detected(capture, capture.pieces.at(first), start, stop, cutting, backend))
