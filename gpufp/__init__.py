@@ -3,36 +3,74 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpufp.errors import GpufpError, GpufpWarning
+from gpufp.errors import GpufpError as GpufpError
+from gpufp.errors import GpufpWarning as GpufpWarning
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `import gpufp` and `gpufp --help` do not wait for the scientific stack.
 _HOMES = {
+    "Capture": "captures",
     "FeatureExtractor": "features.extractor",
+    "Fingerprinter": "fingerprinter",
+    "GreyRelationalClassifier": "models.grey",
+    "PCA": "models.pca",
+    "TransientClassifier": "features.transient_method",
+    "TransientEnvelopes": "features.transient_method",
     "bispectrum": "transforms.bispectrum",
+    "cluster": "clustering",
     "denoise": "transforms.denoise",
     "entropies": "transforms.steady_state",
-    "open_capture": "captures",
-    "spwvd": "transforms.spwvd",
-    "find_bursts": "bursts",
-    "Fingerprinter": "fingerprinter",
-    "load": "fingerprinter",
+    "envelope": "transforms.envelope",
     "evaluate": "evaluation",
-    "cluster": "clustering",
     "extract": "bulk.tables",
+    "find_bursts": "bursts",
     "identify": "bulk.tables",
-    "train": "bulk.training",
+    "load": "fingerprinter",
+    "open_capture": "captures",
     "read_bursts": "bulk.gathering",
+    "spwvd": "transforms.spwvd",
+    "train": "bulk.training",
+    "vote": "verdicts",
 }
-
-__all__ = ["GpufpError", "GpufpWarning"]
+_PACKAGES = ("plot", "simulate")
 
 if TYPE_CHECKING:
-    pass
+    from gpufp import plot as plot
+    from gpufp import simulate as simulate
+    from gpufp.bulk.gathering import read_bursts as read_bursts
+    from gpufp.bulk.tables import extract as extract
+    from gpufp.bulk.tables import identify as identify
+    from gpufp.bulk.training import train as train
+    from gpufp.bursts import find_bursts as find_bursts
+    from gpufp.captures import Capture as Capture
+    from gpufp.captures import open_capture as open_capture
+    from gpufp.clustering import cluster as cluster
+    from gpufp.evaluation import evaluate as evaluate
+    from gpufp.features.extractor import FeatureExtractor as FeatureExtractor
+    from gpufp.features.transient_method import TransientClassifier as TransientClassifier
+    from gpufp.features.transient_method import TransientEnvelopes as TransientEnvelopes
+    from gpufp.fingerprinter import Fingerprinter as Fingerprinter
+    from gpufp.fingerprinter import load as load
+    from gpufp.models.grey import GreyRelationalClassifier as GreyRelationalClassifier
+    from gpufp.models.pca import PCA as PCA
+    from gpufp.transforms.bispectrum import bispectrum as bispectrum
+    from gpufp.transforms.denoise import denoise as denoise
+    from gpufp.transforms.envelope import envelope as envelope
+    from gpufp.transforms.spwvd import spwvd as spwvd
+    from gpufp.transforms.steady_state import entropies as entropies
+    from gpufp.verdicts import vote as vote
+else:
+    __all__ = ["GpufpError", "GpufpWarning", *_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"gpufp.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpufp' has no attribute {name!r}")
     return getattr(import_module(f"gpufp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_PACKAGES})

@@ -23,6 +23,13 @@ _blas_limits: list[Any] = []
 
 
 @cache
+def _keep_freed_memory() -> None:
+    """glibc keeps freed blocks up to the largest that it has seen, or 32 MiB. Without this one, every batch hands its
+    arrays back to the system and faults them in again, which takes a fifth of the time."""
+    np.empty(31 << 20, np.uint8)
+
+
+@cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
@@ -53,6 +60,7 @@ def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Results in order, with only a few held at a time. Work that is already on such a thread stays on it."""
+    _keep_freed_memory()
     with _serial_blas():
         if threads <= 1 or getattr(_worker, "pooled", False):
             yield from map(work, items)

@@ -32,6 +32,10 @@ class GpufpWarning(UserWarning):
     """The result stands, but the user should know something about it."""
 
 
+class GpufpNotice(GpufpWarning):
+    """A choice that was made for the user, with nothing wrong."""
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{name} is {value!r}; choose one of {', '.join(choices)}")

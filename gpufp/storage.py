@@ -16,10 +16,23 @@ def write_error(path: Path, failure: OSError) -> FileError:
     return FileError(path, f"cannot be written ({cause}). Make room there, or choose another place")
 
 
+def writable_path(name: str | os.PathLike[str]) -> Path:
+    """Where a result of this name goes: through a link, and never in place of a device or a pipe."""
+    path = Path(name)
+    try:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise FileError(path, "is a device or a pipe. Name a file")
+        if path.name in ("", ".."):
+            raise FileError(path, "is a folder. Give the result a name in it")
+        return path.resolve() if path.is_symlink() else path
+    except OSError as failure:
+        raise write_error(path, failure) from None
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path to write, which replaces `path` once it is safely on disk. Missing folders are made."""
-    path = Path(path)
+    path = writable_path(path)
     temporary = path.with_name(f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -51,7 +51,7 @@ class Input:
         return _reopened(self.source, self.options, self.stamp) if self.kept is None else self.kept
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _reopened(source: Source, options: ReadOptions, stamp: tuple[int, ...]) -> Capture:
     capture = source.open(options)
     if stamp_of(capture.files)[::2] != stamp[::2]:

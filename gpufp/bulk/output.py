@@ -27,7 +27,7 @@ from gpufp.bulk.rows import FOOTER_KEY, Part, file_digest
 from gpufp.bulk.spans import Position
 from gpufp.captures import write_csv
 from gpufp.errors import FileError
-from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, write_error
+from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
 
 LEARNED = "_learned.gpufp"
 _LOCK = "_lock"
@@ -54,8 +54,8 @@ class Output:
     def __init__(self, path: Path, job: dict[str, Any], overwrite: bool) -> None:
         # As it will read back, so that the two compare equal.
         self.job = json.loads(json.dumps(job))
-        self.path, self.overwrite = path, overwrite
-        self.partial = path.with_name(path.name + PARTIAL_SUFFIX)
+        self.path, self.overwrite = writable_path(path), overwrite
+        self.partial = self.path.with_name(self.path.name + PARTIAL_SUFFIX)
         self.manifest: dict[str, Any] | None = None
 
     def finished(self) -> dict[str, Any] | None:

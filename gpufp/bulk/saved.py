@@ -62,8 +62,8 @@ def is_table(name: PathName) -> bool:
 
 
 def open_table(name: PathName) -> SavedTable:
-    path = Path(name)
-    manifest, unfinished = read_manifest(manifest_path(path)), path.with_name(path.name + PARTIAL_SUFFIX)
+    path = Path(name).resolve() if Path(name).is_symlink() else Path(name)
+    manifest, unfinished = read_manifest(manifest_path(path)), Path(f"{path}{PARTIAL_SUFFIX}")
     if (manifest and "result" not in manifest) or (not path.exists() and unfinished.exists()):
         raise FileError(path, "is not finished. Run the command that began it again")
     if not path.exists():

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from gpufp.captures.sample_types import parse_type
 from gpufp.captures.sigmf import DATA, META
 from gpufp.captures.sigmf_metadata import load_json
 from gpufp.captures.spans import Pieces
-from gpufp.errors import FileError
+from gpufp.errors import FileError, UsageError
 from gpufp.storage import atomic_write
 
 _SIGMF_VERSION = "1.2.0"
@@ -127,11 +127,22 @@ def _captures(pieces: Pieces) -> Iterable[dict[str, Any]]:
         yield {"core:sample_start": piece.start, "core:frequency": piece.center_frequency}
 
 
+def _in_order(annotations: Iterable[tuple[Any, ...]]) -> Iterator[Annotation]:
+    """A list is sorted. An iterator must be in order already, so that any number take no memory."""
+    spans = annotations if isinstance(annotations, Iterator) else sorted(annotations, key=lambda span: span[0])
+    previous = 0
+    for span in spans:
+        if span[0] < previous:
+            raise UsageError("the annotations are not in order of their starts; pass them as a list, which is sorted")
+        previous = span[0]
+        yield Annotation(*span)
+
+
 def _write(
     path: Path, header: dict[str, Any], pieces: Pieces, annotations: Iterable[tuple[Any, ...]], mirrored: bool = False
 ) -> None:
     header |= {"core:version": _SIGMF_VERSION, "core:recorder": "gpufp", "core:extensions": [_EXTENSION]}
-    spans = sorted((Annotation(*span) for span in annotations), key=lambda span: span.start)
+    spans = _in_order(annotations)
     sections = {"captures": _captures(pieces), "annotations": (_annotation(span, pieces, mirrored) for span in spans)}
     with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write(f'{{\n  "global": {_object(header)}')

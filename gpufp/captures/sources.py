@@ -5,6 +5,7 @@
 
 import glob
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,11 +20,11 @@ from gpufp.captures.labels import LabelRow, has_labels_header
 from gpufp.captures.opening import open_with, printable
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import read_head
-from gpufp.captures.problems import read_error, warn
+from gpufp.captures.problems import read_error
 from gpufp.captures.raw import extension
 from gpufp.captures.sigmf_metadata import load_json
 from gpufp.captures.strays import is_stray, is_stray_folder
-from gpufp.errors import FileError, UsageError
+from gpufp.errors import FileError, GpufpNotice, UsageError
 
 PathName = str | os.PathLike[str]
 _NO_OPTIONS = ReadOptions()
@@ -232,10 +233,8 @@ def _sources(found: list[_Found], announce: bool) -> list[Source]:
         matched = match_labels(labels_file, [(found[place].written, found[place].member) for place in places])
         rows |= dict(zip(places, matched, strict=True))
         if announce:
-            warn(
-                labels_file,
-                f"labels {sum(map(bool, matched)):,} of the {len(places):,} captures in its folder, and is used",
-            )
+            share = f"{sum(map(bool, matched)):,} of the {len(places):,} captures in its folder"
+            warnings.warn(f"{labels_file}: labels {share}, and is used", GpufpNotice, stacklevel=3)
     loose = _loose_labels(found)
     working = os.getcwd()
     sources = []

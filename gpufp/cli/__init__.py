@@ -1,16 +1,19 @@
 """The command line. A command imports the scientific stack only when it runs, so that help is instant."""
 
+import shutil
 import sys
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
+from itertools import count
 from typing import Annotated
 
 import typer
 
 from gpufp import __version__
 from gpufp.cli.progress import say
-from gpufp.errors import GpufpError
+from gpufp.errors import GpufpError, GpufpNotice
 
 _COMMANDS = (
     "demo",
@@ -25,17 +28,20 @@ _COMMANDS = (
     "bench",
     "doctor",
 )
+_MOST_WARNINGS = 100
 
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "terminal_width": min(shutil.get_terminal_size((110, 0)).columns, 110),
+    },
 )
 for _name in _COMMANDS:
-    if find_spec(f"gpufp.cli.{_name}"):
-        app.command(_name)(getattr(import_module(f"gpufp.cli.{_name}"), _name))
+    app.command(_name)(getattr(import_module(f"gpufp.cli.{_name}"), _name))
 
 
 def _print_version(wanted: bool) -> None:
@@ -57,13 +63,28 @@ def _gpufp(
     """
 
 
+def _show_warning(seen: set[str], message: Warning | str, *_: object, **__: object) -> None:
+    """Each once. A folder of very many bad files must not bury the result."""
+    if str(message) in seen:
+        return
+    seen.add(str(message))
+    number = len(seen)
+    if number <= _MOST_WARNINGS:
+        say(f"{'note' if isinstance(message, GpufpNotice) else 'warning'}: {message}")
+    elif number == _MOST_WARNINGS + 1:
+        say("warning: further warnings are not shown. --json lists every input that failed")
+
+
 def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        warnings.showwarning = partial(_show_warning, set())
         try:
             app(arguments, prog_name="gpufp")
         except GpufpError as failure:
             say(f"error: {failure}")
+            sys.exit(1)
+        except OSError as failure:
+            say(f"error: {failure.filename or 'a file'}: {failure.strerror or failure}. Check the path and the disk")
             sys.exit(1)
         except MemoryError:
             say("error: out of memory. Free some, or use fewer inputs or a shorter --segment")

@@ -14,7 +14,10 @@ def extract(
     inputs: shared.Inputs,
     output: shared.TableOutput,
     features: Annotated[
-        str, Option(metavar="NAMES", help="From entropies, profiles, published, moments, reference, transient.")
+        str,
+        Option(
+            metavar="NAMES", help="From entropies, profiles, published, moments, constellation, reference, transient."
+        ),
     ] = "entropies,profiles",
     annotations: shared.Annotations = None,
     device: shared.Device = "auto",

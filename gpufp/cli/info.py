@@ -31,6 +31,11 @@ def info(
     """Show how a capture is read, and where each value came from.
 
     An option beats the file's metadata, which beats its name.
+
+    \b
+    Example:
+      gpufp info g001_433.92M_250k.cu8
+      gpufp info day.iq --dtype cs16 --json
     """
     from gpufp.captures import open_capture
 

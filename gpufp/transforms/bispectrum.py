@@ -72,17 +72,34 @@ def _places_in_half(nfft: int) -> np.ndarray:
 def _half_matrices(spectra: np.ndarray) -> np.ndarray:
     """Sums over frames, as [f2 - f1, f1, row]. The matrix is symmetric, so the distance runs only halfway."""
     count, frames, nfft = spectra.shape
-    half = np.zeros((nfft // 2 + 1, nfft, count), np.complex64)
+    half = np.empty((nfft // 2 + 1, nfft, count), np.complex64)
+    sums = half.view(np.float32).reshape(len(half), nfft * count * 2)
     frames_at_once = max(1, _PRODUCTS_IN_CACHE // (nfft * max(count, 1)))
     for first in range(0, frames, frames_at_once):
-        # Frequency outermost makes each shifted copy a contiguous run, and frames innermost the sum a dot product.
-        some = spectra[:, first : first + frames_at_once].transpose(2, 0, 1)
-        twice = np.concatenate([some, some, some[: nfft // 2]], out=np.empty((nfft * 5 // 2, *some.shape[1:]), "F"))
-        pairs = np.empty(some.shape, np.complex64)
-        for distance in range(len(half)):
-            np.multiply(twice[:nfft], twice[distance : distance + nfft], out=pairs)
-            half[distance] += np.vecdot(twice[distance : distance + 2 * nfft : 2], pairs)
+        # With the batch innermost, each factor of a frame's products at one distance is a long contiguous run.
+        some = np.ascontiguousarray(spectra[:, first : first + frames_at_once].transpose(1, 2, 0))
+        wrapped, products = np.concatenate([some, some[:, : nfft // 2]], 1), np.empty_like(some)
+        ones, as_floats = np.ones(len(some), np.float32), products.view(np.float32).reshape(len(some), sums.shape[1])
+        for parity in (0, 1):
+            # The sum frequency, 2 f1 + distance, steps by two.
+            at_sum = np.tile(some[:, parity::2].conj(), (1, 3, 1))
+            for distance in range(parity, len(half), 2):
+                np.multiply(wrapped[:, :nfft], wrapped[:, distance : distance + nfft], out=products)
+                products *= at_sum[:, distance // 2 : distance // 2 + nfft]
+                total = ones @ as_floats if len(some) > 1 else as_floats[0]
+                sums[distance] = sums[distance] + total if first else total
     return half
+
+
+def _row_sums(sizes: np.ndarray) -> np.ndarray:
+    """[f1, row] from magnitudes laid out as in `_half_matrices`. Most of them stand in two rows of the matrix."""
+    distances, nfft, _ = sizes.shape
+    sums = sizes.sum(axis=0)
+    mirrored = np.zeros((nfft + distances, *sizes.shape[2:]), np.float32)
+    for distance in range(1, distances - 1):
+        mirrored[distance : distance + nfft] += sizes[distance]
+    sums[:distances] += mirrored[nfft:]
+    return sums + mirrored[:nfft]
 
 
 def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bispectra:
@@ -94,11 +111,12 @@ def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bis
         backend.launch(kernel, count, 32 * _warps(nfft), spectra, frames, diagonal, axial, matrix)
         return Bispectra(diagonal, axial, matrix)
 
-    half = _half_matrices(spectra).reshape((nfft // 2 + 1) * nfft, count)
-    sizes, places = np.abs(half), _places_in_half(nfft)
-    axial = np.ones(nfft, np.float32) @ sizes.take(places, axis=0)
-    matrix = (np.ascontiguousarray(half.T) * np.float32(1 / frames)).take(places, axis=1) if keep_matrix else None
-    return Bispectra(np.ascontiguousarray(sizes[:nfft].T) / frames, np.ascontiguousarray(axial.T) / frames, matrix)
+    half = _half_matrices(spectra)
+    half.view(np.float32)[...] *= 1 / frames
+    sizes, matrix = np.abs(half), None
+    if keep_matrix:
+        matrix = np.ascontiguousarray(half.reshape(len(half) * nfft, count).T).take(_places_in_half(nfft), axis=1)
+    return Bispectra(np.ascontiguousarray(sizes[0].T), np.ascontiguousarray(_row_sums(sizes).T), matrix)
 
 
 def _smoothed(matrix: Array, reach: int, backend: Backend) -> Array:
@@ -127,9 +145,9 @@ def bispectra(
     return Bispectra(backend.asarray(sizes.diagonal(axis1=1, axis2=2)), sizes.sum(axis=2), matrix)
 
 
-def bispectrum_bytes(length: int, nfft: int) -> int:
+def bispectrum_bytes(length: int, nfft: int, *, forms_matrix: bool) -> int:
     """Working memory for one row."""
-    return 64 * length + 16 * nfft * nfft
+    return 64 * length + (24 if forms_matrix else 6) * nfft * nfft
 
 
 def check_bispectrum(order: float, nfft: int, estimator: str, smoothing: int) -> None:
@@ -166,5 +184,5 @@ def bispectrum(
         order * (6 if estimator == "power" else 3),
         x,
         backend,
-        lambda length: bispectrum_bytes(length, nfft),
+        lambda length: bispectrum_bytes(length, nfft, forms_matrix=True),
     )

@@ -46,7 +46,8 @@ class Settings:
 
     def row_bytes(self, length: int) -> int:
         """Working memory for one segment."""
-        return max(map_bytes(length, self.times, self.bins), bispectrum_bytes(length, self.nfft_for(length)))
+        for_bispectrum = bispectrum_bytes(length, self.nfft_for(length), forms_matrix=self.smoothing > 0)
+        return max(map_bytes(length, self.times, self.bins), for_bispectrum)
 
 
 class Analysis:

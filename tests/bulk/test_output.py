@@ -203,6 +203,16 @@ def test_other_peoples_files_are_safe():
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
+def test_a_link_is_written_through_and_a_pipe_is_refused(output):
+    Path(output).symlink_to(Path("elsewhere", output))
+    run(output)
+    assert Path(output).is_symlink() and len(open_table(output).read()) == 75 and run(output).already_finished
+    os.mkfifo(f"pipe-{output}")
+    with pytest.raises(FileError, match="device or a pipe"):
+        run(f"pipe-{output}", overwrite=True)
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
 def test_a_result_that_was_changed_does_not_pass_for_finished(output):
     run(output)
     if output.endswith("csv"):
