@@ -62,11 +62,11 @@ def run_job(
                 found = cluster(bursts.x, device=device, **{k: v for k, v in grouping.items() if v is not None})
             facts = _facts(found) | {"device": backend.description, "most": most}
             output.begin({"cutting": bursts.cutting.to_dict(), "columns": ["x", "y"], "clustering": facts})
-            output.store(_only_part(_rows(bursts, found), bursts.failures, inputs))
+            output.store(_only_part(_rows(bursts, found), bursts.failures, inputs, is_sample=bool(most)))
             manifest = output.finish([item.source.name for item in inputs], [*unopened])
     else:
         warn_of(Failure(*failure) for failure in manifest["result"]["failures"])
-    if (empty := manifest["result"]["empty"]) and not most:
+    if empty := manifest["result"]["empty"]:
         warnings.warn(f"no burst was found in {listed(empty)}", GpufpWarning, stacklevel=2)
     return SavedTable(path, manifest), inputs, already is not None
 
@@ -92,12 +92,13 @@ def _rows(bursts: Gathered, found: Clustering) -> pa.Table:
     return pa.table({name: pa.array(v, COLUMN_TYPES.get(name), from_pandas=True) for name, v in columns.items()})
 
 
-def _only_part(table: pa.Table, failures: list[Failure], inputs: list[Input]) -> Part:
+def _only_part(table: pa.Table, failures: list[Failure], inputs: list[Input], *, is_sample: bool) -> Part:
+    """A file that a sample passed over is not called empty."""
     end, with_rows = Position(len(inputs), 0), set(table["file"].unique().to_pylist())
     footer = {
         "end": end,
         "failures": failures,
-        "inputs": [number for number, item in enumerate(inputs) if item.source.name in with_rows],
+        "inputs": [number for number, item in enumerate(inputs) if is_sample or item.source.name in with_rows],
         "counts": {"status": Counter(table["status"].to_pylist())},
     }
     sink = pa.BufferOutputStream()

@@ -59,7 +59,7 @@ def demo(
     print(f"\n# {right} of {sent} verdicts are right ({right / sent:.1%}), against the simulator's truth:")
     print(f"#   {score.known_right} of the known emitters' {score.known} bursts have the right name")
     print(f"#   {score.strangers_right} of the stranger's {score.strangers} bursts are called unknown")
-    print(f"#   the detector missed {score.missed} of all these, and reported {score.spurious} more that are no burst")
+    print(f"#   the detector missed {score.missed} of all these, and gave {score.spurious} that match no single burst")
     print(f"# The report is {folder / 'report.html'}")
 
 

@@ -78,7 +78,7 @@ class Sitting:
         marks, (points, names, note) = self._marks(), self._located()
         colours = style.colours_for(marks.counts + Counter(names.tolist()))
         figure = style.new_figure(12.5, 4.6)
-        left, right = figure.subplots(1, 2, width_ratios=(2.1, 1))
+        left, right = figure.subplots(1, 2, width_ratios=(2.1, 1), gridspec_kw={"wspace": 0.05})
         draw_capture(self.subject.only.capture(), marks, ax=left, colours=colours)
         draw_map(points, names, note=note, ax=right, colours=colours, has_legend=not set(names) <= set(marks.counts))
         return figure

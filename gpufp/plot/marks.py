@@ -79,13 +79,12 @@ def given_marks(bursts: Any, names: Any, x: Any, rate: float | None, centre: flo
 def found_marks(subject: Subject, start: int, stop: int, progress: Progress | None) -> Marks:
     """Detected or annotated bursts, named by the model if there is one, or else by their labels."""
     model = subject.model
-    if model is None and subject.searches and stop - start > MOST_SEARCHED:
+    if model is None and (subject.searches or subject.cutting.cut == "fixed") and stop - start > MOST_SEARCHED:
         return Marks(start, stop, "too long to search for bursts: give a table, or a shorter stretch")
     origin = "detected bursts" if subject.searches else "marked bursts" if subject.only.is_marked else "segments"
     marks = Marks(start, stop, f"verdicts on {origin}" if model else origin)
     together = max(1, _IDENTIFIED_SAMPLES // subject.cutting.segment)
-    # A burst that began earlier may reach into the picture.
-    for found in subject.spans(max(start - subject.cutting.detection.longest, 0), stop, progress):
+    for found in subject.spans(max(start - subject.longest_span, 0), stop, progress):
         found = found.take(found.rows["start"] + found.rows["length"] > start)
         for first in range(0, len(found.rows), together):
             spans = found.take(slice(first, first + together))

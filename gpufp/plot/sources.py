@@ -8,7 +8,7 @@ import numpy as np
 
 from gpufp.bulk.cutting import Cutting
 from gpufp.bulk.gathering import read_rows
-from gpufp.bulk.inputs import Failure, Input, PathName, Progress, refusal, survey, warn_of
+from gpufp.bulk.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
 from gpufp.bulk.options import CutOptions, Finding, check_all_taken, take_detection
 from gpufp.bulk.settling import sample_spans, with_plan, with_tuning
 from gpufp.bulk.spans import Position, Spans, Stretch, detects, find_spans
@@ -103,6 +103,13 @@ class Subject:
     def searches(self) -> bool:
         return detects(self.only, self.cutting)
 
+    @property
+    def longest_span(self) -> int:
+        """How far before a picture a burst can begin and still reach into it."""
+        item, cutting = self.only, self.cutting
+        marked = (mark.length for mark in marks_of(item.source, item.capture()))
+        return max(cutting.detection.longest, round(2 * cutting.segment * cutting.step(item)), *marked)
+
     def spans(self, start: int, stop: int, progress: Progress | None) -> Iterator[Spans]:
         """Those that start in [start, stop), a stretch at a time."""
         for first in range(start, stop, _STRETCH):
@@ -150,8 +157,8 @@ class Subject:
         rows = read_rows(chosen, self._cutting_for(chosen), self.backend)
         self.failures.extend(Failure(item.source.name, f"{item.source.name}: {why}") for item, why in problems if why)
         self.failures.extend(dict.fromkeys(spans.failures + rows.spans.failures))
-        if not rows.samples:
-            raise refusal(self.failures, _NO_BURSTS)
-        warn_of(self.failures)
         is_sampled = len(spans.rows) >= most or len(inputs) > most or sum(i.samples for i in inputs) > MOST_SEARCHED
+        if not rows.samples:
+            raise refusal(self.failures, "in a sample of the inputs, " * is_sampled + _NO_BURSTS)
+        warn_of(self.failures)
         return Scattering(rows.samples, [rows.spans.tags[tag].label for tag in rows.spans.rows["tag"]], is_sampled)

@@ -76,7 +76,7 @@ def over_time(
     """A point for each burst and a running median for each emitter. With a `threshold`, the values are novelties."""
     figure, ax = _chart(*labels)
     values = values if threshold is None else values.clip(*NOVELTY_EDGES[[0, -1]] * threshold)
-    style.scatter(ax, places, values, names, colours, weight=0.45 if has_trends else 0.8)
+    style.scatter(ax, places, values, names, colours, weight=0.55 if has_trends else 0.8)
     for name, colour in colours.items() if has_trends else ():
         own = np.flatnonzero((names == name) & np.isfinite(values))
         if name != UNKNOWN and (steps := min(len(own) // _LEAST_A_STEP, _TREND_STEPS)) > 1:

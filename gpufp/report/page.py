@@ -32,6 +32,7 @@ def _percent(share: float | None) -> str:
     """Only all is 100 %, and only none is 0 %."""
     if share is None or math.isnan(share):
         return "\N{EN DASH}"
+    share = round(share, 12)
     text = f"{100 * share:.0f}" if share in (0, 1) else "<0.1" if share < 0.001 else f"{min(100 * share, 99.9):.1f}"
     return f"{text}\N{NO-BREAK SPACE}%"
 

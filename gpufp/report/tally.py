@@ -12,7 +12,9 @@ TIME_BINS = 300
 SNR_EDGES = np.arange(-30.0, 121.0)
 NOVELTY_EDGES = 2 ** (np.arange(-40, 81) / 10)
 """In thresholds, so that the border is an edge."""
-_MOST_LABELS, _SAMPLED = 2000, 2500
+_SAMPLED = 2500
+_MOST_LABELS = 500
+"""Past this many, labels that are not also names are pooled."""
 OTHER_LABELS = "other labels"
 
 
@@ -53,11 +55,12 @@ class Tally:
         self.first, self.last = np.full(count, np.inf), np.full(count, -np.inf)
         self.by_file = np.zeros(len(clock.inputs), np.int64)
         self.labels: dict[str, int] = {}
-        self.confusion = np.zeros((_MOST_LABELS + 1, count), np.int64)
+        self.confusion = np.zeros((_MOST_LABELS + 1 + count, count), np.int64)
         """[label, name]"""
         rows = np.array(list(expected.values()))
         self._odds = max(_SAMPLED / max(int(np.count_nonzero(rows)), 1), 3) / np.maximum(rows, 1)
         self._sampled: list[dict[str, np.ndarray]] = []
+        self._expected = expected
         self._rng = np.random.default_rng(0)
 
     @property
@@ -83,12 +86,10 @@ class Tally:
 
     def _label_numbers(self, column: pa.ChunkedArray) -> np.ndarray:
         present = column.unique().drop_null()
-        numbers = [
-            self.labels.setdefault(
-                label if label in self.labels or len(self.labels) < _MOST_LABELS else OTHER_LABELS, len(self.labels)
-            )
-            for label in present.to_pylist()
-        ]
+        numbers = []
+        for label in present.to_pylist():
+            has_room = label in self.labels or len(self.labels) < _MOST_LABELS or label in self._expected
+            numbers.append(self.labels.setdefault(label if has_room else OTHER_LABELS, len(self.labels)))
         return np.array([*numbers, -1])[numbers_in(column, present)]
 
     def sample(self, column: str) -> np.ndarray:
