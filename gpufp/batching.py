@@ -72,28 +72,27 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
             pool.shutdown(cancel_futures=True)
 
 
-def _shrinking_batches(
-    work: Callable[[Array], tuple[Array, ...]], rows: Array, size: int, backend: Backend
-) -> Iterator[tuple[Array, ...]]:
+def shrinking_batches(work: Callable[[slice], Result], count: int, size: int, backend: Backend) -> Iterator[Result]:
+    """`work` on `size` of `count` rows at a time. A batch that runs out of memory is halved, and so are the rest."""
     done = 0
     while True:
         try:
-            results = work(backend.asarray(rows[done : done + size]))
+            results = [work(slice(done, done + size))]
         except MemoryError:
             if size == 1:
                 raise DeviceError(
                     f"the {backend.name} device has too little free memory for one segment. "
                     "Free some, or use shorter segments or a smaller map"
                 ) from None
-            results = None
-        if results is None:
+            results = []
+        if not results:
             # Outside the handler, where the traceback no longer holds the failed batch's arrays.
             backend.release_memory()
             size = (size + 1) // 2
             continue
-        yield results
+        yield results.pop()
         done += size
-        if done >= len(rows):
+        if done >= count:
             return
 
 
@@ -110,7 +109,7 @@ def map_batches(
     if backend.has_kernels:
         # A power of two keeps batch shapes, and so cuFFT's plans, the same from call to call.
         size = size if size == count else 1 << size.bit_length() - 1
-        batches = _shrinking_batches(work, rows, size, backend)
+        batches = shrinking_batches(lambda some: work(backend.asarray(rows[some])), count, size, backend)
     else:
         starts = range(0, max(count, 1), size)
         threads = min(cpu_count(), len(starts))

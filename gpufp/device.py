@@ -8,6 +8,7 @@ import ctypes
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ Array: TypeAlias = Any
 
 DEVICES = ("auto", "cuda", "cpu")
 _DLPACK_CUDA = (2, 13)
+_of_thread = threading.local()
 _OR_CPU = 'or run on the CPU with --device cpu (device="cpu")'
 
 
@@ -105,7 +107,10 @@ class Backend:
 
     def constant(self, make: Callable[..., np.ndarray], *args: Hashable) -> Array:
         """`make(*args)` on this device, kept for later calls. Never write to it."""
-        return _constant(self, self.ordinal(), make, args)
+        # Each thread has its own: an array that one drops could be reused while another's stream still reads it.
+        if not hasattr(_of_thread, "constant"):
+            _of_thread.constant = lru_cache(maxsize=64)(_new_constant)
+        return _of_thread.constant(self, self.ordinal(), make, args)
 
     def ordinal(self) -> int:
         """Which GPU is current."""
@@ -200,10 +205,9 @@ class Cuda(Backend):
             self.synchronize()
 
 
-@lru_cache(maxsize=64)
-def _constant(backend: Backend, ordinal: int, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:
+def _new_constant(backend: Backend, ordinal: int, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:
     array = backend.asarray(make(*args))
-    # Another thread's stream may be the next to read it.
+    # The caller may be on another stream the next time.
     backend.synchronize()
     return array
 

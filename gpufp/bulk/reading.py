@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpufp.batching import shrinking_batches
 from gpufp.bulk.cutting import Cutting
 from gpufp.bulk.inputs import Failure, failure_of
 from gpufp.bulk.spans import Spans
@@ -67,13 +69,12 @@ class SpanReader:
 
     def __iter__(self) -> Iterator[Cut]:
         # On a CPU, little enough to stay in the cache on its way from the file to the features.
-        most_samples = self.backend.batch_bytes() // 8 if self.backend.has_kernels else 1 << 21
+        most_samples = min(self.backend.batch_bytes() // 64, 1 << 25) if self.backend.has_kernels else 1 << 21
         for kind, places in self._by_kind().items():
             reads = _reads(self.spans.rows[places], kind, self.cutting)
-            together = max(1, most_samples // max(int(reads.size.max()), 1))
-            for first in range(0, len(places), together):
-                some = slice(first, first + together)
-                yield from self._cut(kind, places[some], _Reads(*(column[some] for column in reads)))
+            together = max(1, min(most_samples // max(int(reads.size.max()), 1), len(places)))
+            for cuts in shrinking_batches(partial(self._cut, kind, places, reads), len(places), together, self.backend):
+                yield from cuts
 
     def _by_kind(self) -> dict[_Kind, np.ndarray]:
         cutting, places = self.cutting, defaultdict(list)
@@ -106,8 +107,9 @@ class SpanReader:
                 out[size:] = _FILLER
         return raw.reshape(len(places), longest * width), was_read
 
-    def _cut(self, kind: _Kind, places: np.ndarray, reads: _Reads) -> Iterator[Cut]:
+    def _cut(self, kind: _Kind, places: np.ndarray, reads: _Reads, some: slice) -> list[Cut]:
         backend, xp = self.backend, self.backend.xp
+        places, reads = places[some], _Reads(*(column[some] for column in reads))
         raw, was_read = self._read(kind.sample_type, places, reads)
         samples, clipped = decode(raw, kind.sample_type, backend)
         longest = samples.shape[1]
@@ -129,7 +131,9 @@ class SpanReader:
             if not kind.sample_type.is_complex and not self.cutting.channelises:
                 samples = samples.real
 
+        cuts = []
         for count in np.unique(reads.length[was_read]).tolist():
             rows = np.flatnonzero(was_read & (reads.length == count))
             chosen = samples[:, :count] if len(rows) == len(places) else samples[backend.asarray(rows), :count]
-            yield Cut(places[rows], backend.asarray(chosen), is_clipped[rows])
+            cuts.append(Cut(places[rows], backend.asarray(chosen), is_clipped[rows]))
+        return cuts

@@ -3,10 +3,8 @@
 import shutil
 import sys
 import warnings
-from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
-from itertools import count
 from typing import Annotated
 
 import typer

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import gpufp
 from gpufp.bulk.exports import export_annotations
+from gpufp.device import select_backend
 from gpufp.errors import GpufpWarning, UsageError
 from tests.bulk.making import (
     SMALL,
@@ -177,6 +178,19 @@ def test_chunk_and_batch_sizes_change_no_row(mixed, cut, chunk, batch):
     if cut not in expected:
         expected[cut] = extracted(folder, cut=cut, segment=500)
     assert_same_table(extracted(folder, cut=cut, segment=500, chunk=chunk, batch=batch), expected[cut])
+
+
+def test_a_device_that_runs_out_of_memory_gets_smaller_batches(cuda, monkeypatch):
+    backend, name = select_backend(cuda), save("a.cf32", steady(64 * 20))
+    expected, asarray = extracted(name, cut="fixed", segment=64), backend.asarray
+
+    def with_little_room(array, dtype=None):
+        if isinstance(array, np.ndarray) and array.nbytes > 2000:
+            raise MemoryError
+        return asarray(array, dtype)
+
+    monkeypatch.setattr(backend, "asarray", with_little_room)
+    assert_same_table(extracted(name, cut="fixed", segment=64, device=cuda), expected)
 
 
 def test_batches_fill_across_files():
