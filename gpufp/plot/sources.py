@@ -154,6 +154,8 @@ class Subject:
         most = int(np.clip(_MOST_MAPPED_SAMPLES // self.cutting.segment, 16, _MOST_MAPPED))
         spans = sample_spans(inputs, self.cutting, self.backend, enough=most)
         chosen = spans.take(at_most(most, np.zeros(len(spans.rows), int), np.random.default_rng(0)))
+        numbers = np.array([tag.number for tag in chosen.tags], int)[chosen.rows["tag"]]
+        chosen = chosen.take(np.lexsort((chosen.rows["start"], numbers)))
         rows = read_rows(chosen, self._cutting_for(chosen), self.backend)
         self.failures.extend(Failure(item.source.name, f"{item.source.name}: {why}") for item, why in problems if why)
         self.failures.extend(dict.fromkeys(spans.failures + rows.spans.failures))
