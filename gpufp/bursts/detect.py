@@ -22,7 +22,7 @@ DETECTION_BLOCK = 1 << 24
 
 _LEAST_BINS, _LEAST_FRAMES = 64, 64  # A short recording gets fewer bins, to leave frames to measure the floor in.
 _SPARE_FRAMES = 128  # More than every tolerance on an edge together.
-_WORTH_A_LOOK, _WORTH_MERGING, _CERTAIN = 8.5, 16.0, 30.0  # Evidence. In 1e9 samples of noise the most was about 25.
+_WORTH_A_LOOK, _WORTH_MERGING, _CERTAIN = 8.5, 16.0, 29.0  # Evidence. Noise seldom reaches 22 in 1e9 samples.
 _SHORTEST = 32
 _CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
 
@@ -85,7 +85,7 @@ def _detect_in_window(
 
     bursts = _measured(tracks, spectra, floor, window, DcMeter(read, length, backend), settings.longest)
     inside = (bursts.start >= start) & (bursts.start < stop)
-    bursts = bursts.take(inside & (bursts.snr_db >= settings.min_snr_db) & ~echoes(bursts))
+    bursts = bursts.take(inside & (bursts.snr_db >= settings.min_snr_db) & ~echoes(bursts, bins))
     return bursts.take(np.lexsort((bursts.frequency, bursts.start)))
 
 

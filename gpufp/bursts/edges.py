@@ -27,7 +27,7 @@ class Edges(Columns):
     contrast: np.ndarray
     """The band's power inside over its power outside."""
     is_real: np.ndarray
-    """Whether the power changes here. If not, the track is a stretch of something steady, or the floor is what moved."""
+    """Whether the power changes here. If not, the track is part of something steady, or the floor has moved."""
 
 
 def frame_edges(tracks: Tracks, inward: int, spectra: Spectrogram, floor: Floor, backend: Backend) -> Edges:

@@ -87,7 +87,8 @@ def _joined_clicks(runs: Runs) -> Runs:
     crowded = crowded[np.argsort(moment[crowded], kind="stable")]
     members, heads = runs.take(crowded), np.flatnonzero(np.diff(moment[crowded], prepend=-1))
     low, high = np.minimum.reduceat(members.low, heads), np.maximum.reduceat(members.high, heads)
-    joined = Runs(*members.gathered(moment[crowded], SLAB).columns, low, high, np.add.reduceat(members.peak, heads))
+    peak = np.add.reduceat(members.peak, heads)
+    joined = Runs(**vars(members.gathered(moment[crowded], SLAB)), low=low, high=high, peak=peak)
     return Runs.join([runs.take(np.bincount(crowded, minlength=len(runs)) == 0), joined])
 
 

@@ -19,7 +19,9 @@ def hops(
     That is slow FSK, a chirp that wraps or a hop. Two emitters seldom match so well in both time and power.
     """
     new = np.flatnonzero(is_new & ~runs.whole_band & (runs.peak > _HOP_POWER))
-    which, parent = pairs_within(runs.last, runs.first[new] - 1, runs.first[new] + 1)
+    # The other tone of FSK need not fall silent for a whole frame.
+    latest = runs.first[new] + np.where(runs.peak[new] > _CLEAR_POWER / 3, SLAB, 1)
+    which, parent = pairs_within(runs.last, runs.first[new] - 1, latest)
     child = new[which]
     ratio = runs.peak[child] / runs.peak[parent]
     wanted = (ratio > 1 / 20) & (ratio < 20) & (runs.first[parent] < runs.first[child]) & ~runs.whole_band[parent]

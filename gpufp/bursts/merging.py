@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpufp.bursts.spectrogram import Spectrogram, tame
+from gpufp.bursts.spectrogram import SLAB, Spectrogram, tame
 from gpufp.bursts.tracks import Tracks, best_parents, pairs_within, roots
 from gpufp.bursts.types import Bursts
 from gpufp.bursts.window import Window
@@ -13,6 +13,8 @@ _SLACK = 2  # Frames by which the edges of one emitter's strong tracks differ.
 _PART = 10.0  # A track weaker than its leader by more than this is a by-product, and no part of its measures.
 _SPLATTER = 50.0  # A short track this much weaker than one that surrounds it in time is a by-product.
 _SHADOW = 3000.0  # So is any track this much weaker.
+_FAINT = 3.0  # In cells of noise.
+_SEQUEL = 40  # Frames.
 _SAME_SAMPLE = 4
 _LOOK = 8  # Frames in which two tracks are checked for taking turns.
 
@@ -33,6 +35,9 @@ def merge_parts(tracks: Tracks, spectra: Spectrogram, window: Window, longest: i
     weak, strong, end_together = _starting_together(tracks)
     power, narrow = tracks.power, ~tracks.whole_band
     unsure = end_together & narrow[weak] & narrow[strong] & (power[weak] * _PART > power[strong])
+    unsure &= (
+        np.bincount(weak[end_together & (power[strong] > _SPLATTER * power[weak])], minlength=len(tracks))[weak] == 0
+    )
     weak, strong = _strongest(tracks, weak[unsure], strong[unsure], 2)
     joined = _keyed_together(tracks, weak, strong, 3, spectra, window)
     return _merged(tracks, weak[joined], strong[joined], spectra, longest)
@@ -100,45 +105,53 @@ def _keyed_together(
         variance = (densities[:, 0] * densities[:, 1]).sum(axis=1) * share.max(axis=2)[:, 0] * (4 / size)
         results.append(backend.to_host(xp.stack([(powers[:, 0] * powers[:, 1]).sum(axis=1), variance], axis=1)))
     correlation, variance = np.concatenate(results).T
-    bar = np.clip(sigmas * np.sqrt(variance), 0.08, 0.8)
+    # The formula cannot vouch for a periodic pattern, which is judged by the number of symbols in it.
+    symbols = np.clip((last - first) / spectra.bins, 1, _LOOK) * np.minimum(tracks.width[one], tracks.width[other])
+    bar = np.clip(sigmas * np.sqrt(variance), 0.08, np.clip(4 / np.sqrt(symbols), 0.5, 0.8))
     # Impulses and leakage raise both bands at once, so it takes more to show that they rise together.
     return (correlation < -bar) | (correlation > np.maximum(bar, 0.6))
 
 
-def echoes(bursts: Bursts) -> np.ndarray:
+def echoes(bursts: Bursts, bins: int) -> np.ndarray:
     """Which bursts took their start from a far stronger one, under whose splatter they really began."""
-    weak, strong = pairs_within(bursts.start, bursts.start - _SAME_SAMPLE, bursts.start + _SAME_SAMPLE)
+    weak, strong = pairs_within(bursts.start, bursts.start - bins, bursts.start + bins)
     power = 10 ** (bursts.snr_db / 10) * bursts.bandwidth
-    ratio, end_together = (
-        power[strong] / power[weak],
-        np.abs(bursts.length[strong] - bursts.length[weak]) <= _SAME_SAMPLE,
-    )
-    return np.bincount(weak[ratio > np.where(end_together, _PART, _SPLATTER)], minlength=len(bursts)) > 0
+    start_together = np.abs(bursts.start[strong] - bursts.start[weak]) <= _SAME_SAMPLE
+    end_together = np.abs(bursts.length[strong] - bursts.length[weak]) <= _SAME_SAMPLE
+    bar = np.where(start_together, np.where(end_together, _PART, _SPLATTER), _SHADOW)
+    return np.bincount(weak[power[strong] > bar * power[weak]], minlength=len(bursts)) > 0
 
 
 def by_products(tracks: Tracks, wanted: np.ndarray, spectra: Spectrogram, window: Window) -> np.ndarray:
-    """Which of the `wanted` tracks lie within the time of a stronger one, and are explained by it."""
+    """Which of the `wanted` tracks start during another one, and are explained by it."""
     first, last, centre, width, power = tracks.first, tracks.last, tracks.centre, tracks.width, tracks.power
-    slack = _SLACK + tracks.doubt
-    strong, weak = pairs_within(first, first - _SLACK, last)
-    inside = wanted[weak] & (last[weak] <= last[strong] + slack[weak]) & (tracks.energy[weak] < tracks.energy[strong])
-    strong, weak = strong[inside], weak[inside]
+    host, track = pairs_within(first, first - _SLACK, last)
+    host, track = (side[wanted[track] & (host != track)] for side in (host, track))
 
-    ratio, frames = power[strong] / power[weak], (last - first)[weak]
-    at_start = first[weak] <= first[strong] + slack[weak]
-    at_end = last[weak] >= last[strong] - slack[weak]
-    distance = np.abs(centre[weak] - centre[strong])
-    narrow = ~tracks.whole_band[strong]
-    explained = (
+    ratio, distance = power[host] / power[track], np.abs(centre[track] - centre[host])
+    slack, frames, narrow = _SLACK + tracks.doubt[track], (last - first)[track], ~tracks.whole_band[host]
+    at_start, at_end = first[track] <= first[host] + slack, last[track] >= last[host] - slack
+    inside = (last[track] <= last[host] + slack) & (tracks.energy[track] < tracks.energy[host])
+    in_band = narrow & (distance < (width[track] + width[host]) / 2 + 1)
+    sidelobe = narrow & (ratio > _PART * np.maximum(distance / width[host] - 0.5, 1) ** 2)
+    # Like a later stretch of one tone of FSK, or of a chirp, that was not joined to the rest.
+    sequel = narrow & (first[host] + _SEQUEL < first[track]) & (ratio > 0.4) & (ratio < 4)
+
+    explained = inside & (
         (ratio > _SHADOW)
-        | ((ratio > _SPLATTER) & ((frames <= 8) | at_start | at_end))
+        | ((ratio > _SPLATTER) & ((frames <= SLAB) | at_start | at_end))
         | ((ratio > 2 * _PART) & at_start & at_end)
         | ((ratio > 1) & (frames <= 2) & (at_start | at_end))
-        | ((ratio > 0.5) & narrow & (distance < (width[weak] + width[strong]) / 2 + 1))
-        | ((ratio > _PART * np.maximum(distance / width[strong] - 0.5, 1) ** 2) & narrow)  # Sidelobes.
+        | ((ratio > 0.5) & in_band)
+        | sidelobe
     )
-    found = np.bincount(weak[explained], minlength=len(tracks)) > 0
-    unsure = ~found[weak] & narrow & (frames > 3)
-    weak, strong = _strongest(tracks, weak[unsure], strong[unsure], 1)
-    found[weak] = _keyed_together(tracks, weak, strong, 3.5, spectra, window)
+    # A faint sidelobe may seem to last through a pause, into its emitter's next burst.
+    explained |= sidelobe & (power < _FAINT * width)[track]
+    explained |= sequel & in_band & (first[track] + _SLACK < last[host])
+    found = np.bincount(track[explained], minlength=len(tracks)) > 0
+
+    overlap = np.minimum(last[track], last[host]) - first[track]
+    unsure = ~found[track] & narrow & (inside | sequel) & (overlap > 3)
+    track, host = _strongest(tracks, track[unsure], host[unsure], 1)
+    found[track] = _keyed_together(tracks, track, host, 3.5, spectra, window)
     return found

@@ -7,7 +7,7 @@ import numpy as np
 from gpufp.bursts.spectrogram import BINS_A_DEGREE, TAPER_VARIANCE
 from gpufp.bursts.types import Columns
 
-MOST_DOUBT = 12
+MOST_DOUBT = 20
 """The most frames for which a weak signal can look like noise."""
 
 

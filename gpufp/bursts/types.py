@@ -1,9 +1,9 @@
 """What the detector takes and gives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -45,8 +45,8 @@ class Columns:
     """A dataclass of equally long host arrays."""
 
     @property
-    def columns(self: Any) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)]
+    def columns(self) -> list[np.ndarray]:
+        return list(vars(self).values())
 
     def __len__(self) -> int:
         return len(self.columns[0])
