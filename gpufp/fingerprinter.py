@@ -29,8 +29,7 @@ from gpufp.verdicts import Verdicts
 
 METHODS = ("auto", "transient")
 AUTO_FEATURES = ("reference", "moments", "constellation", "transient", "entropies", "profiles")
-_RULES = {"components": "grey", "published": "trees"}
-"""The studies' features go to the studies' classifiers."""
+_FEWEST_FOR_TREES = 40
 _LONGEST_MAP = 16384
 """Above this many samples a map costs far more than all else and pools away all detail, so "auto" leaves it out."""
 
@@ -167,7 +166,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         return self
 
     def _train(self, features: FeatureSet, table: Table, classes: np.ndarray, counts: np.ndarray, seed: int) -> None:
-        rule = _RULES.get(",".join(family.name for family in features.families), "auto")
+        rule = _rule({family.name for family in features.families}, int(counts.min()))
         self.recogniser_ = Recogniser.fit(features, table, rule, select_backend(self.device), seed)
         self.classes_, self.counts_ = classes, counts
 
@@ -313,6 +312,14 @@ def load(path: str | os.PathLike[str], *, device: str = "auto") -> Fingerprinter
     except DAMAGE as failure:
         raise damaged(path, failure) from None
     return model
+
+
+def _rule(families: set[str], fewest_bursts: int) -> str:
+    """The studies' features go to the studies' classifiers. Trees suit profiles best, once they have enough bursts."""
+    if families == {"components"}:
+        return "grey"
+    suits_trees = families <= {"entropies", "profiles", "published"} and fewest_bursts >= _FEWEST_FOR_TREES
+    return "trees" if suits_trees or families == {"published"} else "auto"
 
 
 def _is_complex(bursts: list[Rows]) -> bool:

@@ -23,6 +23,11 @@ def power(rows: Array) -> Array:
     return rows.real**2 + rows.imag**2
 
 
+def squared(rows: Array) -> Array:
+    """CuPy takes a complex power through a logarithm, which is slower and less exact."""
+    return rows * rows
+
+
 def tones(frequencies: Array, first: float, length: int, backend: Backend) -> Array:
     """[row, sample] of exp(2 pi j f t) for t from `first`. Two short tables in double precision make each long row."""
     xp = backend.xp
@@ -47,6 +52,8 @@ def clip_magnitude(rows: Array, limits: Array, backend: Backend) -> Array:
 def without_impulses(rows: Array, backend: Backend) -> Array:
     """Complex rows of unit power, in which no sample stands far above the rest."""
     xp = backend.xp
+    # The mean of real samples is the digitiser's own offset.
+    rows = rows if rows.dtype.kind == "c" else rows - rows.mean(axis=1, keepdims=True)
     size = xp.abs(rows)
     # A single huge impulse inflates the mean, so the limit is taken again from the limited row.
     limit = _IMPULSE * xp.minimum(size, _IMPULSE * size.mean(axis=1, keepdims=True)).mean(axis=1, keepdims=True)

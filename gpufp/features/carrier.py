@@ -10,6 +10,7 @@ from gpufp.features.baseband import (
     fast_length,
     peak_frequency,
     power,
+    squared,
     tones,
     without_impulses,
     wrapped,
@@ -36,7 +37,7 @@ def estimate_carrier(rows: Array, backend: Backend) -> Array:
     # The two tones of FSK are lines too, but lie a whole bandwidth from the centre.
     reach = xp.maximum(4 * _OFF_CENTRE * bandwidth, _LEAST_REACH)
     is_near = backend.asarray(np.abs(np.fft.fftfreq(size)), np.float32) < reach[:, None]
-    spectrum = power(backend.fft.fft((centred**2) ** 2 / (power(centred) + TINY), size)) * is_near
+    spectrum = power(backend.fft.fft(squared(squared(centred)) / (power(centred) + TINY), size)) * is_near
     line, height = peak_frequency(spectrum, backend)
     is_line = height > _LINE * min(1, length / 1024) ** 0.5 * spectrum.mean(axis=1) / (2 * reach)
     return wrapped(centre + xp.where(is_line, line / 4, 0))

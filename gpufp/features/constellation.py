@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from gpufp.device import CPU, Array, Backend
-from gpufp.features.baseband import TINY, fast_length, peak_frequency, power, tones, without_impulses
+from gpufp.features.baseband import TINY, fast_length, peak_frequency, power, squared, tones, without_impulses
 from gpufp.features.carrier import estimate_carrier
 from gpufp.features.family import Batch, Family, training_sample
 from gpufp.transforms.steady_state import Settings
@@ -127,7 +127,7 @@ def _symbols(rows: Array, modem: Modem, backend: Backend) -> Array:
     symbols = before + (after - before) * (places - whole).astype(np.float32)
 
     count = symbols.shape[1]
-    fourth = (symbols**2) ** 2 / (power(symbols) + TINY)
+    fourth = squared(squared(symbols)) / (power(symbols) + TINY)
     line = peak_frequency(power(backend.fft.fft(fourth, fast_length(4 * count))), backend)[0]
     phase = xp.angle((fourth * tones(-line, 0, count, backend)).sum(axis=1, keepdims=True))
     symbols = symbols * tones(-line / 4, 0, count, backend) * xp.exp(-0.25j * phase)
@@ -168,8 +168,8 @@ def _measure(rows: Array, modem: Modem, backend: Backend) -> Array:
 
     image, leakage = factors[:, 1] / gain, factors[:, 2] / (gain + factors[:, -len(echoes) :].sum(axis=1))
     image_size, leakage_size = xp.abs(image) + 1e-9, xp.abs(leakage) + 1e-9
-    image_turn, leakage_turn = image / image_size, (leakage / leakage_size) ** 2
-    image, leakage = image_size * image_turn**2, leakage_size * leakage_turn**2
+    image_turn, leakage_turn = image / image_size, squared(leakage / leakage_size)
+    image, leakage = image_size * squared(image_turn), leakage_size * squared(leakage_turn)
     cross = xp.sqrt(image_size * leakage_size) * leakage_turn * image_turn.conj()
     drift = (factors[:, 3] / gain).imag * (4 / np.pi) * (modem.rate / count) ** 2
     error = ((power(errors) * steady).sum(axis=1) + 1) / (steady.sum(axis=1) + 1)

@@ -147,8 +147,12 @@ def _agreed_part(bursts: np.ndarray, reach: int) -> Waveform:
     agreement = 1 - disagreement / (total + TINY)
     # Agreement on next to nothing, as on the zeros past the rows' ends, is none.
     agreement *= total > 0.01 * total.mean()
-    is_fixed = agreement > 0.5 * uniform_filter1d(agreement, 2 * width).max()
-    is_fixed &= uniform_filter1d(is_fixed.astype(float), 4 * width, mode="nearest") > 0.4
+    is_fixed = agreement > 0.7 * uniform_filter1d(agreement, 2 * width).max()
+    if is_fixed.any():
+        # The gaps of on-off keying hold nothing to agree on, yet they are as fixed as the pulses around them.
+        is_inside = np.maximum.accumulate(is_fixed) & np.maximum.accumulate(is_fixed[::-1])[::-1]
+        is_fixed |= is_inside & (disagreement < 1.5 * np.quantile(disagreement[is_fixed], 0.25))
+    is_fixed &= uniform_filter1d(is_fixed.astype(float), 4 * width, mode="nearest") > 0.45
     if not is_fixed.any():
         return Waveform(mean[:0], agreement[:0], 0, reach)
 

@@ -106,7 +106,7 @@ def _statistics(rows: Array, backend: Backend) -> list[Array]:
     cumulants = [
         xp.abs(rows.mean(axis=1)),
         xp.abs(m20),
-        xp.abs((squares * squares).mean(axis=1) - 3 * m20**2),
+        xp.abs((squares * squares).mean(axis=1) - 3 * m20 * m20),
         xp.abs((squares * powers).mean(axis=1) - 3 * m20),
         m42 - power(m20) - 2,
         (powers * powers * powers).mean(axis=1) - 9 * m42 + 12,

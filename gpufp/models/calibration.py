@@ -11,8 +11,10 @@ _WORST_MARGIN = 200.0
 """Scores further below the best than this count as this far, so one wild burst cannot flatten all the others."""
 _WORST_LOSS = 7.0
 _STEPS = 40
-_TYPICAL, _RARE = 0.08, 0.004
-"""The tail that held-out bursts can measure in spite of outliers, and the tail at which a burst is a stranger."""
+_RARE = 0.004
+"""The share of an emitter's own bursts that may pass for a stranger's."""
+_MEASURED_TAIL, _MEASURED_LEAKY_TAIL = 0.08, 0.03
+"""The tail from which that is extrapolated. Among several recordings it must look past a whole bad one."""
 _DRIFT, _UNSEEN_DRIFT = 1.5, 2.5
 """How far an emitter may move after training, in units of its scatter. One recording shows less of it than several."""
 
@@ -59,9 +61,10 @@ def fit_weights(terms: np.ndarray, emitters: np.ndarray) -> np.ndarray:
 
 def novelty_limit(distances: np.ndarray, freedom: float, *, leaky: bool) -> float:
     """Where strangers begin, from held-out bursts' `distances` to their own emitters in `freedom` dimensions."""
-    typical, rare = np.sqrt(chdtri(freedom, [_TYPICAL, _RARE]))
+    tail = _MEASURED_LEAKY_TAIL if leaky else _MEASURED_TAIL
+    typical, rare = np.sqrt(chdtri(freedom, [tail, _RARE]))
     # Few bursts may well understate the scatter: this is two standard errors of its estimate.
     doubt = 1 + np.sqrt(2 / (len(distances) * freedom))
     return float(
-        np.hypot(np.quantile(distances, 1 - _TYPICAL) * rare / typical * doubt, _UNSEEN_DRIFT if leaky else _DRIFT)
+        np.hypot(np.quantile(distances, 1 - tail) * rare / typical * doubt, _UNSEEN_DRIFT if leaky else _DRIFT)
     )

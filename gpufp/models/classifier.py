@@ -16,6 +16,7 @@ from gpufp.models.selection import Block, Validation, columns_of, select
 from gpufp.models.trees import Trees, fit_trees
 
 FOLDS = 4
+_FEW_ROUNDS = 5
 
 
 class Table(NamedTuple):
@@ -84,7 +85,11 @@ class Classifier:
         else:
             say, fold = float(rule != "trees"), folds.of_row[validation.rows]
             weights, logits = say * chosen.weights, say * chosen.logits
-            decider = fit_trees(scaled[validation.rows], logits, validation.emitters, fold == fold[0], backend, rng)
+            rows, held_out = scaled[validation.rows], fold == fold[0]
+            decider, accuracy = fit_trees(rows, logits, validation.emitters, held_out, backend, rng)
+            # One fold's figure is the rougher, so it stands only where the trees do much of the work.
+            if decider.booster(backend).num_boosted_rounds() > _FEW_ROUNDS or rule == "trees":
+                report["accuracy"] = accuracy
             report["xgboost"] = {"device": decider.trained_on, "rounds": decider.booster(backend).num_boosted_rounds()}
         return cls(columns, scaler.select(columns), nearness, weights, limit, decider, report)
 

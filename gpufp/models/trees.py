@@ -19,7 +19,7 @@ _MOST_ROUNDS, _PATIENCE = 200, 4
 _WORTHWHILE = 2e-3
 """The held-out log loss that further rounds must save."""
 _JITTER, _COPIES = 0.3, 2
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "objective": "multi:softprob",
     "tree_method": "hist",
     "max_depth": 4,
@@ -65,7 +65,8 @@ class Trees:
         with _loading:
             if place["device"] not in self._boosters:
                 booster = _xgboost().Booster(model_file=bytearray(self.raw))
-                booster.set_param(place)
+                # Batches already run on threads of their own.
+                booster.set_param(place | {"nthread": 1})
                 self._boosters[place["device"]] = booster
             return self._boosters[place["device"]]
 
@@ -85,10 +86,16 @@ def fit_trees(
     held_out: np.ndarray,
     backend: Backend,
     rng: np.random.Generator,
-) -> Trees:
-    """`logits` are starting scores that did not see their own rows. The `held_out` rows decide when to stop."""
+) -> tuple[Trees, float]:
+    """`logits` are starting scores that did not see their own rows.
+
+    The `held_out` rows decide when to stop, and the accuracy on them comes back with the trees.
+    """
     xgboost = _xgboost()
     settings = _SETTINGS | _place(backend) | {"num_class": logits.shape[1], "seed": int(rng.integers(2**31))}
+    if not logits.any():
+        # Alone, the trees must make cuts however few the rows are.
+        settings |= {name: min(1, len(logits) / 400) * _SETTINGS[name] for name in ("min_child_weight", "reg_lambda")}
     margins = np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT)
     weights = balance(emitters) * len(emitters)
 
@@ -108,7 +115,9 @@ def fit_trees(
     trial = xgboost.train(
         settings, training, _MOST_ROUNDS, evals=[(testing, "held_out")], callbacks=[stop], verbose_eval=False
     )
-    booster = xgboost.train(settings, table(np.ones_like(held_out), _COPIES, _JITTER), trial.best_iteration + 1)
+    rounds = trial.best_iteration + 1
+    right = trial.predict(testing, iteration_range=(0, rounds)).argmax(axis=1) == emitters[held_out]
+    booster = xgboost.train(settings, table(np.ones_like(held_out), _COPIES, _JITTER), rounds)
     # Asked for a GPU that it cannot use, XGBoost only warns. Its configuration tells the truth.
     device = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
-    return Trees(bytes(booster.save_raw("ubj")), device)
+    return Trees(bytes(booster.save_raw("ubj")), device), float(balance(emitters[held_out]) @ right)

@@ -27,6 +27,12 @@ def test_cumulants_are_the_textbook_ones(points, expected):
     np.testing.assert_allclose(means, expected, atol=0.25)
 
 
+def test_an_unsigned_digitiser_gives_the_same_moments():
+    signed = (40 * np.cos(0.7 * np.arange(512)) + np.random.default_rng(0).normal(0, 5, (2, 512))).astype(np.int8)
+    expected, found = moments(signed), moments((signed.astype(int) + 128).astype(np.uint8))
+    np.testing.assert_allclose(list(found.values()), list(expected.values()), rtol=0.01, atol=0.01)
+
+
 def test_gaussian_noise_has_rayleigh_amplitude_and_no_cumulants():
     found = moments(noise((8, 8192), np.random.default_rng(1)))
     assert np.exp(found["amplitude_spread"]).mean() == pytest.approx(np.sqrt(1 - np.pi / 4), abs=0.01)

@@ -48,6 +48,11 @@ def test_the_study_pair_of_real_signals_below_the_noise():
     assert published.summary()["xgboost"]["rounds"] > 3
 
 
+def test_the_published_pair_learns_from_a_handful():
+    x, labels, _ = study_qpsk(6, snr_db=30)
+    assert quick("published").fit(x, labels).score(x, labels) > 0.9
+
+
 def test_the_transient_method_is_the_studys_classifier():
     options = {"waveform": "transient", "channel": Channel(snr_db=8)}
     (x, labels, _), new = labelled_bursts(6, bursts=10, **options), labelled_bursts(6, bursts=10, seed=1, **options).x

@@ -18,6 +18,12 @@ def test_lora_boards_in_another_setting(data, noise, most_wrong):
     assert 1 - np.mean(right) <= most_wrong
 
 
+def test_lora_boards_by_entropies_and_profiles(data):
+    wired, room = (trials.lora(data, setting) for setting in trials.SETTINGS)
+    for train, test in ((wired, room), (room, wired)):
+        assert Fingerprinter("entropies,profiles").fit(*train).score(*test) >= 0.9
+
+
 def test_a_board_left_out_is_a_stranger(data):
     (x, boards), (new, truth) = (trials.lora(data, setting) for setting in trials.SETTINGS)
     # This board's carrier is the closest to another's.

@@ -123,6 +123,14 @@ def test_the_fixed_part_is_found_among_random_payload(start, stop):
     assert found["start"] + found["length"] == pytest.approx(stop, abs=8)
 
 
+def test_an_on_off_preamble_is_found_with_its_gaps():
+    rng = np.random.default_rng(12)
+    bits = rng.integers(2, size=(60, 128))
+    bits[:, :32] = [int(bit) for bit in "10110000101000001110100110000011"]
+    (found,) = waveforms(fitted(received(bits.repeat(8, axis=1), rng.uniform(-0.1, 0.1, 60), 20, rng)))
+    assert found["start"] < 8 and found["length"] == pytest.approx(256, abs=24)
+
+
 def test_an_address_in_the_payload_is_not_taken_for_the_waveform():
     rng, emitters = np.random.default_rng(9), np.arange(60) % 5
     sent = np.array([Multitone(seed)(TIME) for seed in range(1, 6)])[emitters]
