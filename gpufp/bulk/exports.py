@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gpufp.bulk.inputs import PathName
 from gpufp.bulk.saved import open_table
-from gpufp.bulk.tables import JobSummary
+from gpufp.bulk.stored_job import JobSummary
 from gpufp.captures import Annotation, write_annotations
 from gpufp.verdicts import vote
 

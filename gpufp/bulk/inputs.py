@@ -76,6 +76,12 @@ def files_of(sources: Iterable[Source]) -> list[Path]:
     return [*paths, *(path.with_suffix(".sigmf-data") for path in paths if path.suffix == ".sigmf-meta")]
 
 
+def check_not_an_input(output: Path, sources: Iterable[Source], *others: Path) -> None:
+    """No option lets a result replace what it is made from."""
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in (*files_of(sources), *others)):
+        raise FileError(output, "is one of the inputs. Name another output")
+
+
 def marks_of(source: Source, capture: Capture) -> Sequence[Span]:
     """The labels file's spans, or else the capture's own annotations, in order of their starts."""
     rows = [row for row in source.labels if row.start is not None]

@@ -9,7 +9,8 @@ from itertools import accumulate
 from gpufp.bulk.cutting import Cutting
 from gpufp.bulk.inputs import Input, Progress
 from gpufp.bulk.output import Output
-from gpufp.bulk.rows import Part, Work
+from gpufp.bulk.parts import Part
+from gpufp.bulk.rows import Work
 from gpufp.bulk.runners import Runner
 from gpufp.bulk.spans import Position, Spans, detects, stretches
 

@@ -1,9 +1,11 @@
 """What a stored table says of itself: the job that made it, and how that job ended."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
+from gpufp.captures.problems import read_error
 from gpufp.errors import FileError
 from gpufp.storage import atomic_write
 
@@ -38,6 +40,14 @@ def read_manifest(path: Path) -> dict[str, Any] | None:
 def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
     with atomic_write(path) as temporary:
         temporary.write_text(json.dumps({"format": FORMAT, "version": VERSION} | manifest))
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as failure:
+        raise read_error(path, failure) from None
 
 
 def difference(stored: dict[str, Any], job: dict[str, Any]) -> str | None:

@@ -18,12 +18,13 @@ from gpufp.bulk.manifest import (
     MANIFEST,
     PARTIAL_SUFFIX,
     difference,
+    file_digest,
     is_csv,
     manifest_path,
     read_manifest,
     write_manifest,
 )
-from gpufp.bulk.rows import FOOTER_KEY, Part, file_digest
+from gpufp.bulk.parts import FOOTER_KEY, Part
 from gpufp.bulk.spans import Position
 from gpufp.captures import write_csv
 from gpufp.errors import FileError

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from gpufp.bulk.inputs import PathName
 from gpufp.bulk.manifest import MANIFEST, PARTIAL_SUFFIX, is_csv, manifest_path, read_manifest
-from gpufp.bulk.rows import COLUMN_TYPES, TEXT_COLUMNS
+from gpufp.bulk.parts import COLUMN_TYPES, TEXT_COLUMNS
 from gpufp.captures import unescape_text
 from gpufp.captures.problems import parsing
 from gpufp.errors import FileError

@@ -1,10 +1,8 @@
 """`extract` and `identify`: a row for every segment or burst of the inputs, stored as a table."""
 
-import time
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, replace
-from hashlib import sha256
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,16 +10,16 @@ import numpy as np
 
 from gpufp.bulk.cutting import DEFAULT_SEGMENT, Cutting
 from gpufp.bulk.gathering import read_rows
-from gpufp.bulk.inputs import Failure, Input, PathName, Progress, files_of, refusal, survey, warn_of
+from gpufp.bulk.inputs import Input, PathName, Progress
 from gpufp.bulk.job import Pace, run_job
+from gpufp.bulk.manifest import file_digest
 from gpufp.bulk.options import CutOptions, Finding, Sizes, check_all_taken, take, take_detection
 from gpufp.bulk.output import LEARNED, Output
-from gpufp.bulk.rows import Computation, Features, Verdicts, Work, file_digest
+from gpufp.bulk.rows import Computation, Features, Verdicts, Work
 from gpufp.bulk.runners import Placement, open_runner
 from gpufp.bulk.settling import sample_spans, tunings, with_plan, with_tuning
 from gpufp.bulk.spans import Position, Spans, detects
-from gpufp.captures import Source, find_sources
-from gpufp.captures.problems import listed
+from gpufp.bulk.stored_job import JobSummary, Request, run_stored_job
 from gpufp.device import Backend
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.features.feature_set import FeatureSet, parse_ignore
@@ -33,30 +31,6 @@ from gpufp.transforms.steady_state import Settings
 _BURSTS_TO_LEARN_FROM = 512
 
 
-@dataclass(frozen=True)
-class JobSummary:
-    """How a bulk job ended."""
-
-    output: Path
-    inputs: int
-    rows: int
-    statuses: dict[str, int]
-    emitters: dict[str, int]
-    """Rows for each verdict. Empty for a table of features."""
-    failures: list[Failure]
-    """Inputs that could not be read. The table holds the rows of the others."""
-    empty: list[str]
-    """Inputs that were read and gave no rows."""
-    already_finished: bool
-    devices: list[str]
-    """What this run computed on."""
-    seconds: float
-    cutting: Cutting
-    samples: int = 0
-    """How many this run went through."""
-    sources: list[Input] = field(default_factory=list, repr=False)
-
-
 class _Settled(NamedTuple):
     """What is chosen once for a job, and stored so that a continued run chooses nothing anew."""
 
@@ -65,96 +39,29 @@ class _Settled(NamedTuple):
     notes: dict[str, Any]
 
 
-def _identity(sources: list[Source], inputs: list[Input]) -> list[list[Any]]:
-    """Each input's name, sizes, times and labels. One that did not open has only its name."""
-    stamps = {id(item.source): item.stamp for item in inputs}
-    return [
-        [
-            source.name,
-            stamps.get(id(source)),
-            source.folder_label,
-            sha256(repr([tuple(row) for row in source.labels]).encode()).hexdigest()[:16] if source.labels else None,
-        ]
-        for source in sources
-    ]
-
-
-def check_not_an_input(output: Path, sources: Iterable[Source], *others: Path) -> None:
-    """No option lets a result replace what it is made from."""
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in (*files_of(sources), *others)):
-        raise FileError(output, "is one of the inputs. Name another output")
-
-
-def _explain_empty(empty: list[str], inputs: list[Input], cutting: Cutting) -> None:
-    by_name = {item.source.name: item for item in inputs} if empty else {}
-    causes: dict[str, list[str]] = {}
-    for name in empty:
-        if not by_name[name].samples:
-            cause = "no rows, since there are no samples"
-        elif detects(by_name[name], cutting):
-            cause = "no burst was found. For a signal that is always on, or under the noise, use --cut fixed"
-        else:
-            cause = f"no rows, since there is no whole segment of {cutting.segment:,} samples. Use a smaller --segment"
-        causes.setdefault(cause, []).append(name)
-    for cause, names in causes.items():
-        where = names[0] if len(names) == 1 else f"{len(names):,} files ({listed(names)})"
-        warnings.warn(f"{where}: {cause}", GpufpWarning, stacklevel=4)
-
-
-def _run(
-    names: PathName | Iterable[PathName],
-    path: PathName,
-    request: dict[str, Any],
-    cutting: Cutting,
+def _stream(
+    request: Request,
     settle: Callable[[list[Input], Output, Backend], _Settled],
+    progress: Progress | None,
     options: dict[str, Any],
-    *also_read: Path,
 ) -> JobSummary:
-    began, overwrite, progress = time.perf_counter(), options.pop("overwrite"), options.pop("progress")
-    finding, placement, sizes = Finding.take(options), take(Placement, options), take(Sizes, options)
-    check_all_taken(options, request["command"])
-    backend, sources = placement.local_backend(), find_sources(names, labels=finding.labels)
-    check_not_an_input(Path(path), sources, *also_read)
-    inputs, unopened = survey(sources, finding.reading, cutting)
-    if not inputs:
-        raise refusal(unopened)
+    """`options` are what is left for running the job."""
+    placement, sizes = take(Placement, options), take(Sizes, options)
+    check_all_taken(options, request.settings["command"])
+    backend = placement.local_backend()
 
-    asked = {"cut": cutting.cut, "segment": cutting.segment, "burst_detection": asdict(cutting.detection)}
-    job = {"request": request | asked | asdict(finding.reading), "inputs": _identity(sources, inputs)}
-    output, devices, samples = Output(Path(path), job, overwrite), set[str](), 0
-    already = manifest = output.finished()
-    if manifest is None:
-        with output.claimed():
-            already = manifest = output.finished()
-            if manifest is None:
-                cutting, computation, notes = settle(inputs, output, backend)
-                if output.manifest is None:
-                    output.begin({"cutting": cutting.to_dict(), **notes})
-                work = Work(cutting, computation, placement.device)
-                pace = Pace(cutting, backend.is_gpu, sizes.chunk, sizes.batch)
-                with open_runner(placement) as runner:
-                    devices, samples = run_job(work, inputs, output, runner, pace, progress)
-                manifest = output.finish([item.source.name for item in inputs], [*unopened])
+    def fill(inputs: list[Input], output: Output) -> tuple[set[str], int]:
+        cutting, computation, notes = settle(inputs, output, backend)
+        if output.manifest is None:
+            output.begin({"cutting": cutting.to_dict(), **notes})
+        work, pace = (
+            Work(cutting, computation, placement.device),
+            Pace(cutting, backend.is_gpu, sizes.chunk, sizes.batch),
+        )
+        with open_runner(placement) as runner:
+            return run_job(work, inputs, output, runner, pace, progress)
 
-    result, cutting = manifest["result"], Cutting.from_dict(manifest["cutting"])
-    failures = [Failure(*failure) for failure in result["failures"]]
-    warn_of(failures)
-    _explain_empty(result["empty"], inputs, cutting)
-    return JobSummary(
-        output=Path(path),
-        inputs=len(sources),
-        rows=result["rows"],
-        statuses=dict(result["counts"]["status"]),
-        emitters=dict(sorted(result["counts"]["emitter"].items())),
-        failures=failures,
-        empty=result["empty"],
-        already_finished=already is not None,
-        devices=sorted(devices),
-        seconds=time.perf_counter() - began,
-        cutting=cutting,
-        samples=samples,
-        sources=inputs,
-    )
+    return run_stored_job(request, fill)
 
 
 def _cutting_for_features(inputs: list[Input], asked: CutOptions, backend: Backend) -> tuple[Cutting, bool]:
@@ -219,9 +126,9 @@ def extract(
         return _Settled(cutting, Features(wanted), {"columns": wanted.names(), "mixed_tunings": is_mixed})
 
     families = ",".join(family.name for family in wanted.families)
-    request = {"command": "extract", "features": families, "ignore": ignored, "decimate": asked.decimate}
-    options |= {"overwrite": overwrite, "progress": progress}
-    return _run(inputs, output, request | asdict(settings), asked.cutting, settle, options)
+    job = {"command": "extract", "features": families, "ignore": ignored, "decimate": asked.decimate}
+    request = Request(inputs, output, job | asdict(settings), asked.cutting, Finding.take(options), overwrite)
+    return _stream(request, settle, progress, options)
 
 
 def cutting_of(model: Any, path: PathName) -> Cutting:
@@ -257,7 +164,6 @@ def identify(
     cutting = cutting_of(verdicts.model("cpu"), model)
     detection = replace(cutting.detection, **take_detection(options))
     cutting = replace(cutting, cut=cut or cutting.cut, detection=detection)
-    request = {"command": "identify", "model": verdicts.digest, "threshold": threshold}
-    options |= {"overwrite": overwrite, "progress": progress}
-    settled = _Settled(cutting, verdicts, {})
-    return _run(inputs, output, request, cutting, lambda *_: settled, options, verdicts.path)
+    job = {"command": "identify", "model": verdicts.digest, "threshold": threshold}
+    request = Request(inputs, output, job, cutting, Finding.take(options), overwrite, (verdicts.path,))
+    return _stream(request, lambda *_: _Settled(cutting, verdicts, {}), progress, options)

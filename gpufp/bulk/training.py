@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from gpufp.bulk.gathering import Gathered, read_bursts
-from gpufp.bulk.inputs import Failure, PathName, Progress, files_of, stamp_of
+from gpufp.bulk.inputs import Failure, PathName, Progress, check_not_an_input, files_of, stamp_of
 from gpufp.bulk.manifest import manifest_path
 from gpufp.bulk.saved import SavedTable, is_table, open_table
-from gpufp.bulk.tables import check_not_an_input, cutting_of
+from gpufp.bulk.tables import cutting_of
 from gpufp.captures import find_sources
 from gpufp.captures.label_matching import match_labels
 from gpufp.errors import FileError, GpufpWarning, UsageError

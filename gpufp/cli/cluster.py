@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from gpufp.cli import options as shared
-from gpufp.cli.progress import say
+from gpufp.cli.progress import progress_bar, say
 from gpufp.cli.reports import check_report, writing_report
 from gpufp.cli.results import counted, fail_if_any, print_json, print_table
+from gpufp.errors import UsageError
 
 _FEATURES = {name: shared.MODEL[name] for name in ("features", "ignore", "equalise")}
 
@@ -43,16 +44,20 @@ def cluster(
       gpufp cluster captures/ -o clusters.csv --report clusters.html
       gpufp cluster captures/ --emitters 6 -o clusters.csv
     """
-    from gpufp.bulk.inputs import Failure
-    from gpufp.cli.cluster_job import run_job
+    from gpufp.bulk.clusters import cluster_files
+    from gpufp.bulk.saved import open_table
 
     check_report(report, overwrite, inputs, output, options["labels"])
     grouping = {name: options.pop(name) for name in _FEATURES}
     grouping |= {"emitters": emitters, "method": method.lower(), "min_bursts": min_bursts}
-    table, sources, was_finished = run_job(inputs, output, grouping, max_bursts, options, device, overwrite)
+    if grouping["method"] == "kmeans" and emitters is None:
+        raise UsageError("--method kmeans needs the number of emitters; give --emitters N")
+    with progress_bar("clustering") as progress:
+        running: dict[str, Any] = {"most": max_bursts, "device": device, "overwrite": overwrite, "progress": progress}
+        summary = cluster_files(inputs, output, grouping, **running, **options)
 
+    table, failures, was_finished = open_table(output), summary.failures, summary.already_finished
     result, found = table.manifest["result"], table.manifest["clustering"]
-    failures = [Failure(*failure) for failure in result["failures"]]
     outcome = f"{counted(found['emitters'], 'cluster')} among {counted(result['rows'], 'burst')}"
     if was_finished:
         say(f"{output} is already finished: {outcome}")
@@ -64,7 +69,7 @@ def cluster(
         with writing_report(report):
             from gpufp.report.tables import write_cluster_report
 
-            write_cluster_report(report, table, sources, overwrite)
+            write_cluster_report(report, table, summary.sources, overwrite)
     if as_json:
         facts = {"output": str(output), "rows": result["rows"], "statuses": result["counts"]["status"]}
         facts |= {name: value for name, value in found.items() if name not in ("remarks", "most")}

@@ -57,8 +57,8 @@ def plot(
       gpufp plot later.sigmf-meta --kind spwvd --burst 3 -o burst.png
       gpufp plot known/ --kind map -o map.png
     """
+    from gpufp.bulk.inputs import check_not_an_input
     from gpufp.bulk.saved import open_table
-    from gpufp.bulk.tables import check_not_an_input
     from gpufp.device import select_backend
     from gpufp.plot import capture, files, saving, sources
 

@@ -10,7 +10,7 @@ from gpufp.errors import UsageError
 
 if TYPE_CHECKING:
     from gpufp.bulk.inputs import Failure
-    from gpufp.bulk.tables import JobSummary
+    from gpufp.bulk.stored_job import JobSummary
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

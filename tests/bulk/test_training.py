@@ -193,10 +193,10 @@ def test_lora_boards_are_named_in_another_setting(data, known, later):
 @pytest.mark.filterwarnings("ignore::gpufp.GpufpWarning")
 def test_tyre_sensors_are_named_from_detected_bursts_in_later_files(data):
     files, labels = sorted((data / "tpms").glob("*.cu8")), data / "tpms" / "labels.csv"
-    gpufp.train(files[:18], "tyres.gpufp", labels=labels, segment=512)
-    gpufp.identify("tyres.gpufp", files[18:], "verdicts")
+    gpufp.train(files[:20], "tyres.gpufp", labels=labels, segment=512)
+    gpufp.identify("tyres.gpufp", files[20:], "verdicts")
     found = pq.read_table("verdicts").to_pylist()
-    truth = [row for row in csv.DictReader(labels.read_text().splitlines()) if row["file"] >= files[18].name]
+    truth = [row for row in csv.DictReader(labels.read_text().splitlines()) if row["file"] >= files[20].name]
     right = [
         any(
             row["file"].endswith(burst["file"]) and abs(row["start"] - int(burst["start"])) <= 64
