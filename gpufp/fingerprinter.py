@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from numbers import Real
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from gpufp import __version__
 from gpufp.device import CPU, Array, like_input, on_gpu, select_backend
 from gpufp.errors import DeviceError, GpufpWarning, UsageError, check_choice, check_whole
 from gpufp.features.feature_set import FeatureSet, parse_ignore
-from gpufp.features.pipeline import Rows, by_length, count_rows, pick_rows
+from gpufp.features.pipeline import Rows, by_length, count_rows, is_complex, pick_rows
 from gpufp.features.tables import table_features
 from gpufp.models.archive import DAMAGE, damaged, read_archive, write_archive
 from gpufp.models.classifier import Scores, Table
@@ -24,12 +23,10 @@ from gpufp.models.folds import at_most
 from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
 from gpufp.recogniser import Recogniser
 from gpufp.transforms.segments import STATUS_NAMES, Status
-from gpufp.transforms.steady_state import Settings
 from gpufp.verdicts import Verdicts
 
 METHODS = ("auto", "transient")
 AUTO_FEATURES = ("reference", "moments", "constellation", "transient", "entropies", "profiles")
-_FEWEST_FOR_TREES = 40
 _LONGEST_MAP = 16384
 """Above this many samples a map costs far more than all else and pools away all detail, so "auto" leaves it out."""
 
@@ -114,12 +111,12 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         bursts, emitters, groups = pick_rows(bursts, chosen), emitters[chosen], groups[chosen]
         longest = max(samples.shape[1] for _, samples in bursts)
         features = self._feature_set(self._family_names(longest))
-        is_complex = _is_complex(bursts)
+        are_complex = is_complex(bursts)
         features.fit(bursts, emitters, backend)
         values, status = features.compute(bursts, backend, host=True)
         table = _usable(Table(values, emitters, groups), status == Status.OK, classes)
         self._train(features, table, classes, np.bincount(table.emitters), seed)
-        self.n_features_in_, self.complex_, self.acquisition_ = longest, is_complex, {}
+        self.n_features_in_, self.complex_, self.acquisition_ = longest, are_complex, {}
         return self
 
     def fit_features(self, values: Any, names: Sequence[str], labels: Any, groups: Any = None) -> Self:
@@ -166,8 +163,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         return self
 
     def _train(self, features: FeatureSet, table: Table, classes: np.ndarray, counts: np.ndarray, seed: int) -> None:
-        rule = _rule({family.name for family in features.families}, int(counts.min()))
-        self.recogniser_ = Recogniser.fit(features, table, rule, select_backend(self.device), seed)
+        self.recogniser_ = Recogniser.fit(features, table, select_backend(self.device), seed)
         self.classes_, self.counts_ = classes, counts
 
     @property
@@ -184,8 +180,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         return AUTO_FEATURES if longest <= _LONGEST_MAP else AUTO_FEATURES[:-2]
 
     def _feature_set(self, families: str | Sequence[str]) -> FeatureSet:
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        return FeatureSet.make(families, settings, ignore=self.ignore, equalise=self.equalise)
+        return FeatureSet.of_estimator(self, families)
 
     def _checked_seed(self) -> int:
         """Checks the options that no later stage does."""
@@ -206,7 +201,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         """Cut to the training bursts' length, since many features change with it."""
         check_is_fitted(self)
         bursts = by_length(x)
-        if count_rows(bursts) and self.complex_ not in (None, _is_complex(bursts)):
+        if count_rows(bursts) and self.complex_ not in (None, is_complex(bursts)):
             trained, given = ("complex", "real") if self.complex_ else ("real", "complex")
             raise UsageError(f"the model was trained on {trained} samples and these are {given}; train one on {given}")
         return [Rows(places, samples[:, : self.n_features_in_]) for places, samples in bursts]
@@ -312,21 +307,6 @@ def load(path: str | os.PathLike[str], *, device: str = "auto") -> Fingerprinter
     except DAMAGE as failure:
         raise damaged(path, failure) from None
     return model
-
-
-def _rule(families: set[str], fewest_bursts: int) -> str:
-    """The studies' features go to the studies' classifiers. Trees suit profiles best, once they have enough bursts."""
-    if families == {"components"}:
-        return "grey"
-    suits_trees = families <= {"entropies", "profiles", "published"} and fewest_bursts >= _FEWEST_FOR_TREES
-    return "trees" if suits_trees or families == {"published"} else "auto"
-
-
-def _is_complex(bursts: list[Rows]) -> bool:
-    kinds = {samples.dtype.kind == "c" for _, samples in bursts if samples.size}
-    if len(kinds) > 1:
-        raise UsageError("some bursts are real and some complex; give bursts of one kind")
-    return kinds == {True}
 
 
 def _usable(table: Table, usable: np.ndarray, classes: np.ndarray) -> Table:

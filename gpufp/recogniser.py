@@ -24,6 +24,7 @@ _EXPOSURES = {
     "reference/residual": 1,
     "constellation/all": 1,
 }
+_FEWEST_FOR_TREES = 40
 _NO_EVIDENCE = 10.0
 """The novelty of a burst in which no feature could be measured, such as one that lacks a turn-on."""
 
@@ -40,6 +41,14 @@ def blocks_of(features: FeatureSet) -> list[Block]:
     ]
 
 
+def _rule(families: set[str], fewest_bursts: int) -> str:
+    """The studies' features go to the studies' classifiers. Trees suit profiles best, once they have enough bursts."""
+    if families == {"components"}:
+        return "grey"
+    suits_trees = families <= {"entropies", "profiles", "published"} and fewest_bursts >= _FEWEST_FOR_TREES
+    return "trees" if suits_trees or families == {"published"} else "auto"
+
+
 @dataclass(frozen=True)
 class Recogniser:
     features: FeatureSet
@@ -50,8 +59,9 @@ class Recogniser:
     """For each gate of a family in use, the value at which a burst is a stranger."""
 
     @classmethod
-    def fit(cls, features: FeatureSet, table: Table, rule: str, backend: Backend, seed: int) -> "Recogniser":
+    def fit(cls, features: FeatureSet, table: Table, backend: Backend, seed: int) -> "Recogniser":
         rng, names = np.random.default_rng(seed), features.names()
+        rule = _rule({family.name for family in features.families}, np.bincount(table.emitters).min())
         classifier = Classifier.fit(table, blocks_of(features), rule, backend, rng)
         emitters = range(table.emitters.max() + 1)
         gates = {}
@@ -106,7 +116,7 @@ class Recogniser:
         for family in self.features.giving(names).families:
             features = self.features.giving(family.names())
             table = self.memory._replace(values=self.memory.values[:, list(map(names.index, features.names()))])
-            alone = Recogniser.fit(features, table, self.classifier.report["rule"], backend, seed)
+            alone = Recogniser.fit(features, table, backend, seed)
             nearest[family.name] = backend.to_host(alone.score_values(values, names, backend)[0].argmax(axis=1))
         return nearest
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import DEFAULT_FEATURES, by_length, count_rows
 from gpufp.models.labels import number_labels
 from gpufp.transforms.segments import STATUS_NAMES
-from gpufp.transforms.steady_state import Settings
 
 
 class FeatureExtractor(TransformerMixin, BaseEstimator):
@@ -60,8 +58,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         self.device = device
 
     def fit(self, x: Any, y: Any = None) -> Self:
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        feature_set = FeatureSet.make(self.features, settings, ignore=self.ignore, equalise=self.equalise)
+        feature_set = FeatureSet.of_estimator(self, self.features)
         groups = by_length(x)
         learns = self.equalise or any(family.learns for family in feature_set.families)
         emitters = number_labels(y, count_rows(groups), "labels")[1] if learns and y is not None else None

@@ -1,7 +1,7 @@
 """Some families together with what is done to each burst before they see it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,12 @@ class FeatureSet:
             raise UsageError(f"equalise is {equalise!r}; give True or False")
         equaliser = Reference(settings) if equalise else None
         return cls(make_families(features, settings), settings, "carrier" in parse_ignore(ignore), equaliser)
+
+    @classmethod
+    def of_estimator(cls, estimator: Any, features: str | Sequence[str]) -> "FeatureSet":
+        """With the options that `estimator` holds under the same names."""
+        settings = Settings(**{field.name: getattr(estimator, field.name) for field in fields(Settings)})
+        return cls.make(features, settings, ignore=estimator.ignore, equalise=estimator.equalise)
 
     def fit(self, groups: list[Rows], emitters: np.ndarray | None, backend: Backend) -> None:
         learners = [family for family in self.families if family.learns]

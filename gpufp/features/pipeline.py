@@ -74,6 +74,13 @@ def count_rows(groups: list[Rows]) -> int:
     return sum(len(places) for places, _ in groups)
 
 
+def is_complex(bursts: list[Rows]) -> bool:
+    kinds = {samples.dtype.kind == "c" for _, samples in bursts if samples.size}
+    if len(kinds) > 1:
+        raise UsageError("some bursts are real and some complex; give bursts of one kind")
+    return kinds == {True}
+
+
 def pick_rows(groups: list[Rows], chosen: np.ndarray) -> list[Rows]:
     """The bursts at the ascending places `chosen`, numbered afresh."""
     if len(chosen) == count_rows(groups):
