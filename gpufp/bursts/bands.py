@@ -11,7 +11,7 @@ from gpufp.device import Array, Backend
 # Noise passes each of these about once in ten thousand tries. Most of what passes is weeded out later.
 _NARROW = 2.3  # Three bins.
 _WIDE = ((8, 1.52), (32, 1.27))  # Two groups of so many bins.
-_FOUND = 1.6
+_FOUND = 1.6  # What a bin that passed alone counts for in its group.
 _WHOLE_BAND = 1.25  # A slab raised more than this is a band in itself, and narrower ones are judged against it.
 
 _SKIRT_REACH, _SKIRT_DEPTH = 4, 16.0  # A bin this far under one this near is that signal's skirt.

@@ -23,7 +23,7 @@ DETECTION_BLOCK = 1 << 24
 _LEAST_BINS, _LEAST_FRAMES = 64, 64  # A short recording gets fewer bins, to leave frames to measure the floor in.
 _SPARE_FRAMES = 128  # More than every tolerance on an edge together.
 _WORTH_A_LOOK, _WORTH_MERGING, _CERTAIN = 8.5, 16.0, 29.0  # Evidence. Noise seldom reaches 22 in 1e9 samples.
-_SHORTEST = 32
+_SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
 _CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
 
 

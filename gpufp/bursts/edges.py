@@ -76,10 +76,9 @@ def sample_edges(
 
     results = [np.empty((0, 4))]
     for rows in window.batches(len(tracks), size):
-        samples = window.snippets(origins[rows], size)
-        raw = samples
+        raw = window.snippets(origins[rows], size)
         offset = dc[rows] if window.is_complex else dc[rows].real
-        samples, _ = tame(samples - backend.asarray(offset, window.dtype)[:, None], backend)
+        samples, _ = tame(raw - backend.asarray(offset, window.dtype)[:, None], backend)
         narrow = window.band_powers(samples, frequency[rows], passband[rows] * 0.55)
         narrow = narrow[:, ::2] + narrow[:, 1::2]
         narrow = (narrow[:, ::2] + narrow[:, 1::2])[:, ::inward]

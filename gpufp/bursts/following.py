@@ -35,13 +35,16 @@ def follow(spectra: Spectrogram, floor: Floor, bands: np.ndarray, gap: int, long
     hopped, left = hops(runs, is_new, previous, spectra, floor, window)
     previous[hopped] = best_parents(len(runs), hopped, left, runs.peak[left])[hopped]
     root = roots(previous)
+    slab, peak = runs.first // SLAB, runs.peak
     timely = runs.first < runs.first[root] + longest
     runs, root = runs.take(timely), root[timely]
 
-    # Noise that happened to be next to a track does not lengthen it.
-    strongest = np.zeros(len(timely))
+    # Noise or sidelobes that happened to be next to a track do not lengthen it.
+    strongest, loudest = np.zeros(len(timely)), np.zeros(len(floor.gain))
+    np.maximum.at(loudest, slab, peak)
     np.maximum.at(strongest, root, runs.peak)
     part = (runs.peak * 4 >= strongest[root]) | ((runs.evidence > 16) & (runs.peak * _DROP > strongest[root]))
+    part &= ~_shadowed(runs.peak, strongest[root], loudest[slab[timely]])
     return runs.take(part).gathered(root[part], longest)
 
 
@@ -52,14 +55,16 @@ def _runs(spectra: Spectrogram, floor: Floor, bands: np.ndarray, backend: Backen
     whole = np.flatnonzero(width == spectra.kept)
     moments[whole] = _remainders(moments, slab, whole)
     excess = moments[..., 0]
-    peak, strongest = excess.max(axis=1), np.zeros(len(floor.gain))
-    np.maximum.at(strongest, slab, peak)
+    peak, loudest = excess.max(axis=1), np.zeros((len(floor.gain), SLAB))
+    np.maximum.at(loudest.ravel(), (slab[:, None] * SLAB + np.arange(SLAB)).ravel(), excess.ravel())
+    strongest = loudest.max(axis=1)
     is_sidelobe = (np.bincount(slab)[slab] > _CROWD) & (peak * _SIDELOBE < strongest[slab])
 
     degrees = np.maximum(width / BINS_A_DEGREE, 1)
     chance = width * np.maximum(2 / np.sqrt(degrees) + 0.7 / degrees, 0.3)
     on = np.zeros((len(bands), SLAB + 1), bool)
     on[:, :SLAB] = excess > np.where(is_sidelobe, np.inf, np.maximum(chance, peak / _OFF_DEPTH))[:, None]
+    on[:, :SLAB] &= ~_shadowed(excess, peak[:, None], loudest[slab])
     changes = np.flatnonzero(np.diff(on.ravel(), prepend=False))
     (band, offset), frames = np.divmod(changes[::2], SLAB + 1), changes[1::2] - changes[::2]
 
@@ -67,6 +72,11 @@ def _runs(spectra: Spectrogram, floor: Floor, bands: np.ndarray, backend: Backen
     sums, peak = np.add.reduceat(moments[on], heads), np.maximum.reduceat(excess[on], heads)
     start, evidence = slab[band] * SLAB + offset, evidence_for(sums[:, 0], frames, width[band])
     return Runs(start, start + frames, sums, evidence, width[band] == spectra.kept, low[band], high[band], peak)
+
+
+def _shadowed(power: np.ndarray, own_peak: np.ndarray, loudest: np.ndarray) -> np.ndarray:
+    """Whether a band is well under its own peak while another is far stronger, and so holds that one's sidelobes."""
+    return (power * 5 < own_peak) & (power * 10 < loudest)
 
 
 def _remainders(moments: np.ndarray, slab: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -110,5 +120,5 @@ def _continuations(runs: Runs, gap: int) -> tuple[np.ndarray, np.ndarray, np.nda
     overlap = np.minimum(high[child], high[parent]) - np.maximum(low[child], low[parent])
     span = np.maximum(high[child], high[parent]) - np.minimum(low[child], low[parent])
     ratio = peak[child] / peak[parent]
-    merit = (overlap + 1) / span * np.sqrt(np.minimum(ratio, 1 / ratio)) / (1 + pause)
+    merit = np.sqrt((overlap + 1) / span) * np.minimum(ratio, 1 / ratio) / (1 + pause)
     return child[alike], parent[alike], merit[alike]

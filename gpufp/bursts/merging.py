@@ -13,9 +13,12 @@ _SLACK = 2  # Frames by which the edges of one emitter's strong tracks differ.
 _PART = 10.0  # A track weaker than its leader by more than this is a by-product, and no part of its measures.
 _SPLATTER = 50.0  # A short track this much weaker than one that surrounds it in time is a by-product.
 _SHADOW = 3000.0  # So is any track this much weaker.
-_FAINT = 3.0  # In cells of noise.
-_SEQUEL = 40  # Frames.
-_SAME_SAMPLE = 4
+_FAINT = 3.0  # A track under this many times the noise is faint.
+_SEQUEL = 40  # Frames that a track must have lasted for one of like power to be taken for its sequel.
+_SAME_SAMPLE = 4  # Samples by which edges that are the same may differ.
+# The standard deviations and the least correlation that show two tracks to be keyed together.
+_SURE_TOGETHER = 3.0, 0.08  # When they share both edges.
+_SURE_APART = 3.5, 0.35  # When they do not, and one's splatter may be all that relates them.
 _LOOK = 8  # Frames in which two tracks are checked for taking turns.
 
 
@@ -26,7 +29,8 @@ def merge_parts(tracks: Tracks, spectra: Spectrogram, window: Window, longest: i
     distance = np.abs(centre[weak] - centre[strong])
     across_edge = (spectra.kept == spectra.bins) & (distance > spectra.bins / 2)
     clearance = np.where(across_edge, spectra.bins - distance, distance) - (width[weak] + width[strong]) / 2
-    overlapping = (clearance < 0) & ~tracks.whole_band[weak] & ~tracks.whole_band[strong]
+    both_wide = np.minimum(width[weak], width[strong]) > spectra.kept / 2
+    overlapping = (clearance < 0) & (both_wide | ~(tracks.whole_band[weak] | tracks.whole_band[strong]))
     touching = end_together & (clearance < np.maximum(0.45 * np.maximum(width[weak], width[strong]), 2))
     clicks = (np.maximum(frames[weak], frames[strong]) <= 2) & (np.abs(tracks.first[weak] - tracks.first[strong]) <= 1)
     joined = overlapping | touching | clicks
@@ -39,7 +43,7 @@ def merge_parts(tracks: Tracks, spectra: Spectrogram, window: Window, longest: i
         np.bincount(weak[end_together & (power[strong] > _SPLATTER * power[weak])], minlength=len(tracks))[weak] == 0
     )
     weak, strong = _strongest(tracks, weak[unsure], strong[unsure], 2)
-    joined = _keyed_together(tracks, weak, strong, 3, spectra, window)
+    joined = _keyed_together(tracks, weak, strong, _SURE_TOGETHER, spectra, window)
     return _merged(tracks, weak[joined], strong[joined], spectra, longest)
 
 
@@ -73,7 +77,12 @@ def _merged(tracks: Tracks, weak: np.ndarray, strong: np.ndarray, spectra: Spect
 
 
 def _keyed_together(
-    tracks: Tracks, one: np.ndarray, other: np.ndarray, sigmas: float, spectra: Spectrogram, window: Window
+    tracks: Tracks,
+    one: np.ndarray,
+    other: np.ndarray,
+    sureness: tuple[float, float],
+    spectra: Spectrogram,
+    window: Window,
 ) -> np.ndarray:
     """Whether two tracks' powers are related beyond chance, as those of two emitters are not.
 
@@ -99,7 +108,8 @@ def _keyed_together(
         share = inside / (inside.sum(axis=2, keepdims=True) + 1e-6)
         powers = xp.minimum(powers / ((powers * share).sum(axis=2, keepdims=True) + 1e-30), 4)
         powers = (powers - (powers * share).sum(axis=2, keepdims=True)) * inside
-        powers /= xp.sqrt((powers * powers).sum(axis=2, keepdims=True)) + 1e-15
+        # The slight ripple of a constant envelope counts for nothing.
+        powers /= xp.sqrt((powers * powers + 0.01 * inside).sum(axis=2, keepdims=True)) + 1e-15
         # Bartlett's formula for the variance that the correlation would have by chance.
         densities = xp.square(xp.abs(backend.fft.rfft(powers)))
         variance = (densities[:, 0] * densities[:, 1]).sum(axis=1) * share.max(axis=2)[:, 0] * (4 / size)
@@ -107,7 +117,8 @@ def _keyed_together(
     correlation, variance = np.concatenate(results).T
     # The formula cannot vouch for a periodic pattern, which is judged by the number of symbols in it.
     symbols = np.clip((last - first) / spectra.bins, 1, _LOOK) * np.minimum(tracks.width[one], tracks.width[other])
-    bar = np.clip(sigmas * np.sqrt(variance), 0.08, np.clip(4 / np.sqrt(symbols), 0.5, 0.8))
+    sigmas, least = sureness
+    bar = np.clip(sigmas * np.sqrt(variance), least, np.clip(4 / np.sqrt(symbols), 0.5, 0.8))
     # Impulses and leakage raise both bands at once, so it takes more to show that they rise together.
     return (correlation < -bar) | (correlation > np.maximum(bar, 0.6))
 
@@ -145,13 +156,13 @@ def by_products(tracks: Tracks, wanted: np.ndarray, spectra: Spectrogram, window
         | ((ratio > 0.5) & in_band)
         | sidelobe
     )
-    # A faint sidelobe may seem to last through a pause, into its emitter's next burst.
-    explained |= sidelobe & (power < _FAINT * width)[track]
+    # A sidelobe may seem to outlast its burst, by running on into those of the next.
+    explained |= sidelobe & (at_start | (ratio > 2 * _SPLATTER) | (power < _FAINT * width)[track])
     explained |= sequel & in_band & (first[track] + _SLACK < last[host])
     found = np.bincount(track[explained], minlength=len(tracks)) > 0
 
     overlap = np.minimum(last[track], last[host]) - first[track]
     unsure = ~found[track] & narrow & (inside | sequel) & (overlap > 3)
     track, host = _strongest(tracks, track[unsure], host[unsure], 1)
-    found[track] = _keyed_together(tracks, track, host, 3.5, spectra, window)
+    found[track] = _keyed_together(tracks, track, host, _SURE_APART, spectra, window)
     return found

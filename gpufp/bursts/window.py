@@ -17,6 +17,8 @@ class Window:
     def __init__(self, read: Reader, origin: int, length: int, backend: Backend) -> None:
         self._read, self.origin, self.length, self.backend = read, origin, length, backend
         self.dtype = read(origin, origin + 1).dtype
+        if self.dtype not in (np.complex64, np.float32):
+            raise TypeError(f"a reader gives complex64 or float32, not {self.dtype}")
         self.is_complex = self.dtype.kind == "c"
         if backend.has_kernels:
             self._held = backend.xp.empty(length, self.dtype)

@@ -110,6 +110,21 @@ def test_separates_bursts_that_overlap_in_time(second, rng):
     assert_finds(plant(gaussian(rng, 100_000), bursts, rng), bursts, within=48)
 
 
+@pytest.mark.parametrize("kind", ["square", "tone", "ook"])
+@pytest.mark.parametrize("second_db", [25, 35])
+def test_sidelobes_neither_hide_nor_join_overlapping_bursts(kind, second_db, rng):
+    first = [Planted(20_000 + 41_000 * n, 12_000, -0.2, 1 / 64, 35, kind) for n in range(10)]
+    second = [Planted(a.start + int(rng.integers(1500, 7000)), 9000, 0.1, 1 / 64, second_db, kind) for a in first]
+    result = score(find_bursts(plant(gaussian(rng, 450_000), first + second, rng), device="cpu"), first + second)
+    assert result.found == 20
+    assert result.extra <= 1
+    assert np.abs(result.start_errors).max() <= 2 * 64  # Two symbols.
+
+
+def test_a_long_strong_burst_leaves_the_floor_as_it_was(rng):
+    assert_finds(*train(rng, 3, 300_000, 1 / 16, 50, "square", pause=100_000), within=1)
+
+
 def test_a_burst_across_the_edge_of_the_band_is_one(rng):
     bursts = [Planted(30_000, 10_000, 0.49, 1 / 10, 20)]
     (found,) = assert_finds(plant(gaussian(rng, 100_000), bursts, rng), bursts, within=8)
