@@ -8,7 +8,8 @@ extern "C" __global__ void order_statistic(const float* values, int rows, int wi
   unsigned result = 0;
   for (unsigned bit = 1u << 30; bit; bit >>= 1) {
     int below = 0;
-    for (int n = threadIdx.x % 32; n < width; n += 32) below += __float_as_uint(values[row * width + n]) < (result | bit);
+    for (int n = threadIdx.x % 32; n < width; n += 32)
+      below += __float_as_uint(values[row * width + n]) < (result | bit);
     if (warp_reduce(below, Sum()) <= rank) result |= bit;
   }
   if (threadIdx.x % 32 == 0) results[row] = __uint_as_float(result);
