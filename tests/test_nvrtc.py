@@ -20,6 +20,8 @@ VARIANTS = [
     ("spwvd", {"LAGS": 2, "RUNS": 16, "STAGED": 0}),
     ("denoise", {"CLUSTERS": 4096, "ROWS": 2048, "COLUMNS": 2048, "THREADS": 1024, "HELD": 0}),
     ("denoise", {"CLUSTERS": 1, "ROWS": 1, "COLUMNS": 2, "THREADS": 32, "HELD": 64}),
+    ("spectrogram", {"BINS": 64}),
+    ("spectrogram", {"BINS": 4096}),
     ("singular_values", {"ROWS": 7, "COLUMNS": 1}),
     ("bispectrum", {"NFFT": 2048, "WARPS": 4}),
     ("bispectrum", {"NFFT": 4096, "WARPS": 2}),

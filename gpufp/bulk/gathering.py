@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpufp.bulk.aligning import with_channels_in_line
 from gpufp.bulk.cutting import MAX_SEGMENT, Cutting
 from gpufp.bulk.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
 from gpufp.bulk.job import Pace
@@ -171,7 +172,11 @@ def read_bursts(
             f"{len(spans.rows):,} bursts of {cutting.segment:,} samples are more than the {MOST_SAMPLES:,} samples "
             "that are held in memory. Give a smaller --segment or --max-bursts"
         )
-    return _gathered(read_rows(spans, cutting, backend), cutting, failures, sources)
+    rows = read_rows(spans, cutting, backend)
+    if labelled and like is None:
+        rough, cutting = cutting, with_channels_in_line(cutting, rows.spans, rows.samples, backend)
+        rows = rows if cutting == rough else read_rows(rows.spans, cutting, backend)
+    return _gathered(rows, cutting, failures, sources)
 
 
 def _convertible(inputs: list[Input], cutting: Cutting) -> tuple[list[Input], list[Failure]]:

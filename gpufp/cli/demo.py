@@ -82,21 +82,25 @@ def _unused_folder() -> Path:
 
 
 def _steps(folder: Path, seed: int, device: str) -> list[tuple[str, str]]:
-    scene = _SCENE + f" --emitter-seed {seed}" * bool(seed)
+    scene = _SCENE + f" --emitter-seed {seed}" * bool(seed) + " --overwrite"
     known, later, model, on = folder / "known", folder / "later", folder / "site.gpufp", f" --device {device}"
     ending = on * (device != "auto") + " --overwrite"
     return [
         (
             f"Simulate {_KNOWN} emitters of one model, hopping over 8 channels in sea noise",
-            f"gpufp simulate -o {known} --emitters {_KNOWN} --bursts 60 --seed {2 * seed} {scene} --overwrite",
+            f"gpufp simulate -o {known}/monday --emitters {_KNOWN} --bursts 40 --seed {3 * seed} {scene}",
         ),
         (
-            "Find their bursts and learn them. The capture's annotations supply only the names",
-            f"gpufp train {known}.sigmf-meta --cut bursts --gap 128 -o {model}{ending}",
+            "Record them again on another day, so that training can tell an emitter from its channel",
+            f"gpufp simulate -o {known}/friday --emitters {_KNOWN} --bursts 40 --seed {3 * seed + 1} {scene}",
+        ),
+        (
+            "Find their bursts and learn them. The captures' annotations supply only the names",
+            f"gpufp train {known} --cut bursts --gap 128 -o {model}{ending}",
         ),
         (
             "Simulate a later capture, with the same emitters and a stranger",
-            f"gpufp simulate -o {later} --emitters {_KNOWN + 1} --bursts 30 --seed {2 * seed + 1} {scene} --overwrite",
+            f"gpufp simulate -o {later} --emitters {_KNOWN + 1} --bursts 30 --seed {3 * seed + 2} {scene}",
         ),
         (
             "Find its bursts and name each one. Its annotations serve only to mark the verdicts",

@@ -1,6 +1,7 @@
 """From files to a model, and from the model back to files."""
 
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpufp
+from gpufp.bulk.aligning import channel_errors
 from gpufp.bulk.exports import file_votes
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from tests.bulk.making import noise, preamble, save, save_sigmf, steady
@@ -73,6 +75,25 @@ def test_carrier_offset_survives_shifting_and_decimating(cuda):
     assert plan.decimation >= 8 and plan.centres == pytest.approx((-0.2, 0.3))
     name, senders = record("later", seed=1, bursts=6, marked=False, **wide)
     assert verdicts("model.gpufp", name, device=cuda) == senders
+
+
+def test_rough_channel_centres_are_brought_into_line():
+    """The annotations put one channel 200 Hz too high, which is more than parts the emitters."""
+    name, _ = record("known", bursts=60, rate=1e6, channels=(CENTRE - 2e5, CENTRE + 3e5))
+    meta = json.loads(Path(name).read_text())
+    for mark in meta["annotations"]:
+        for edge in ("core:freq_lower_edge", "core:freq_upper_edge"):
+            mark[edge] += 200 * (mark[edge] > CENTRE)
+    Path(name).write_text(json.dumps(meta))
+    low, high = gpufp.read_bursts(name, device="cpu").cutting.plan.centres
+    assert (high - low) * 1e6 == pytest.approx(5e5, abs=10)
+
+
+def test_channels_that_explain_nothing_are_left_alone():
+    rng = np.random.default_rng(0)
+    channels, emitters = rng.integers(4, size=(2, 200))
+    assert not channel_errors(emitters + rng.normal(size=200), channels, emitters, 4).any()
+    assert not channel_errors(emitters + rng.normal(size=200), emitters, emitters, 4).any()
 
 
 def test_training_converts_to_the_lowest_rate():

@@ -29,13 +29,14 @@ def test_the_demo_finds_and_names_the_bursts_and_its_commands_give_the_same(caps
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     commands = [words for line in ran.out.splitlines() if (words := shlex.split(line, comments=True))]
-    assert [words[:2] for words in commands] == [["gpufp", c] for c in ("simulate", "train", "simulate", "identify")]
-    assert [run(capsys, *words[1:]).status for words in commands] == [0] * 4
+    steps = ("simulate", "simulate", "train", "simulate", "identify")
+    assert [words[:2] for words in commands] == [["gpufp", step] for step in steps]
+    assert [run(capsys, *words[1:]).status for words in commands] == [0] * 5
     assert Path("gpufp-demo/verdicts.csv").read_text() == verdicts
 
 
 def test_a_folder_in_use_is_left_as_it_is(capsys):
-    theirs = [Path("gpufp-demo", name) for name in ("report.html", "known.sigmf-data", "run-2")]
+    theirs = [Path("gpufp-demo", name) for name in ("report.html", "later.sigmf-data", "run-2")]
     Path("gpufp-demo").mkdir()
     for path in theirs:
         path.write_text("mine")
