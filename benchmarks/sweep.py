@@ -59,9 +59,8 @@ def shape_rows(backend: Backend) -> Rows:
             cells = []
             for length in (128, 1000, 1024, 8191, 160_000):
                 seconds = each(length, is_complex, side)
-                cells.append(
-                    f"{float(f'{1e6 * seconds:.3g}'):,g} ({seconds / operations(length, is_complex, side) / per_operation:.1f})"
-                )
+                predicted = per_operation * operations(length, is_complex, side)
+                cells.append(f"{float(f'{1e6 * seconds:.3g}'):,g} ({seconds / predicted:.1f})")
             yield side, "complex" if is_complex else "real", *cells
 
 
@@ -82,7 +81,7 @@ def count_rows(backend: Backend) -> Rows:
 
 
 def calls(x: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str, Callable[[], object]]]:
-    if x.shape[1] <= 4096:
+    if isinstance(x, np.ndarray) and len(x[0]) <= 4096:
         yield "`spwvd`", partial(gpufp.spwvd, x)
         yield "`denoise`", partial(gpufp.denoise, gpufp.spwvd(x))
         yield "`bispectrum`", partial(gpufp.bispectrum, x)
@@ -97,13 +96,16 @@ def calls(x: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str, Callable[[],
     model = gpufp.Fingerprinter()
     yield "`Fingerprinter.fit`", partial(model.fit, x, labels)
     yield "`Fingerprinter.identify`", partial(model.identify, x)
-    if x.shape[1] > 4096:
+    if len(x[0]) > 4096:
         yield 'fit, method="transient"', partial(gpufp.Fingerprinter(method="transient").fit, x, labels)
     yield "`cluster`", partial(gpufp.cluster, x)
 
 
 def function_rows(backend: Backend, data: Path | None) -> Rows:
     sets = {"Iridium-like": labelled_bursts(6, bursts=50, recordings=2)[:2], "Transients": study_transients(4)[:2]}
+    lengths = np.random.default_rng(0).integers(700, 1024, len(sets["Iridium-like"][0]))
+    ragged = [row[:length] for row, length in zip(sets["Iridium-like"][0], lengths, strict=True)]
+    sets["Of unequal lengths"] = ragged, sets["Iridium-like"][1]
     if data:
         lora = gpufp.read_bursts(data / "lora" / "wired")
         sets["LoRa"] = lora.x, lora.labels
@@ -111,7 +113,7 @@ def function_rows(backend: Backend, data: Path | None) -> Rows:
     for title, (x, labels) in sets.items():
         for name, work in calls(x, labels):
             table.setdefault(name, {})[title] = f"{1e3 * seconds_for(work, backend, 1) / len(x):.3g}"
-    yield "Bursts x samples", *(f"{x.shape[0]:,} x {x.shape[1]:,}" for x, _ in sets.values())
+    yield "Bursts x samples", *(f"{len(x):,} x {len(x[0]):,}" for x, _ in sets.values())
     yield from ((name, *(found.get(title, "") for title in sets)) for name, found in table.items())
 
 
@@ -151,7 +153,7 @@ def main() -> None:
         "counts": ("Entropies of a host array", ("Segments", "Seconds", "A second", "Host MiB"), count_rows(backend)),
         "functions": (
             "Milliseconds a burst",
-            ("Call", "Iridium-like", "Transients", *["LoRa"] * bool(data)),
+            ("Call", "Iridium-like", "Transients", "Unequal lengths", *["LoRa"] * bool(data)),
             function_rows(backend, data),
         ),
         "commands": ("Seconds for a command", ("Command", "100 bursts", "1,000 bursts"), command_rows()),

@@ -130,7 +130,7 @@ class Backend:
 
     def batch_bytes(self) -> int:
         """Working memory for one batch. A CPU batch is small, so that its stages find it in the cache."""
-        return 16 << 20
+        return 24 << 20
 
     def release_memory(self) -> None:
         """Hand cached memory back, before trying again with a smaller batch."""

@@ -16,8 +16,9 @@ MAX_NFFT = 4096
 MAX_ORDER = 2
 
 _THREADS = 256
-# The NumPy form makes about this many products at a time, so that they stay in a core's own cache.
-_PRODUCTS_IN_CACHE = 1 << 16
+# The NumPy form makes about this many products at a time: few enough to stay in the cache, and enough
+# that threads seldom wait for each other between calls.
+_PRODUCTS_IN_CACHE = 1 << 18
 
 
 class Bispectra(NamedTuple):
@@ -72,34 +73,35 @@ def _places_in_half(nfft: int) -> np.ndarray:
 def _half_matrices(spectra: np.ndarray) -> np.ndarray:
     """Sums over frames, as [f2 - f1, f1, row]. The matrix is symmetric, so the distance runs only halfway."""
     count, frames, nfft = spectra.shape
-    half = np.empty((nfft // 2 + 1, nfft, count), np.complex64)
-    sums = half.view(np.float32).reshape(len(half), nfft * count * 2)
+    half = None
     frames_at_once = max(1, _PRODUCTS_IN_CACHE // (nfft * max(count, 1)))
     for first in range(0, frames, frames_at_once):
         # With the batch innermost, each factor of a frame's products at one distance is a long contiguous run.
         some = np.ascontiguousarray(spectra[:, first : first + frames_at_once].transpose(1, 2, 0))
         wrapped, products = np.concatenate([some, some[:, : nfft // 2]], 1), np.empty_like(some)
+        latest = np.empty((nfft // 2 + 1, nfft, count), np.complex64)
+        sums = latest.view(np.float32).reshape(len(latest), nfft * count * 2)
         ones, as_floats = np.ones(len(some), np.float32), products.view(np.float32).reshape(len(some), sums.shape[1])
         for parity in (0, 1):
             # The sum frequency, 2 f1 + distance, steps by two.
             at_sum = np.tile(some[:, parity::2].conj(), (1, 3, 1))
-            for distance in range(parity, len(half), 2):
+            for distance in range(parity, len(latest), 2):
                 np.multiply(wrapped[:, :nfft], wrapped[:, distance : distance + nfft], out=products)
                 products *= at_sum[:, distance // 2 : distance // 2 + nfft]
-                total = ones @ as_floats if len(some) > 1 else as_floats[0]
-                sums[distance] = sums[distance] + total if first else total
+                if len(some) > 1:
+                    np.dot(ones, as_floats, out=sums[distance])
+                else:
+                    sums[distance] = as_floats[0]
+        half = latest if half is None else np.add(half, latest, out=half)
+    assert half is not None
     return half
 
 
 def _row_sums(sizes: np.ndarray) -> np.ndarray:
     """[f1, row] from magnitudes laid out as in `_half_matrices`. Most of them stand in two rows of the matrix."""
     distances, nfft, _ = sizes.shape
-    sums = sizes.sum(axis=0)
-    mirrored = np.zeros((nfft + distances, *sizes.shape[2:]), np.float32)
-    for distance in range(1, distances - 1):
-        mirrored[distance : distance + nfft] += sizes[distance]
-    sums[:distances] += mirrored[nfft:]
-    return sums + mirrored[:nfft]
+    mirrored = sizes[np.arange(1, distances - 1)[:, None], np.arange(nfft) - np.arange(1, distances - 1)[:, None]]
+    return sizes.sum(axis=0) + mirrored.sum(axis=0)
 
 
 def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bispectra:

@@ -1,5 +1,7 @@
 """Singular values of denoised maps."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpufp.device import Array, Backend, Kernel
@@ -10,6 +12,8 @@ MAX_SIDE_IN_REGISTERS = 128
 _BIDIAGONALISE = Kernel("singular_values", "bidiagonalise")
 _BISECT = Kernel("singular_values", "bisect")
 _THREADS = 128
+# NumPy lets other threads run only during a call that gives more values than this.
+_RELEASES_THE_LOCK = 500
 
 
 def _in_registers(denoised: Denoised, backend: Backend) -> Array:
@@ -27,6 +31,16 @@ def _in_registers(denoised: Denoised, backend: Backend) -> Array:
     return values
 
 
+def _alike(orders: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Groups of places with about the same order, and the highest in each. Order 0 is left out."""
+    waiting = np.argsort(-orders, kind="stable")[: np.count_nonzero(orders)]
+    while len(waiting):
+        order = int(orders[waiting[0]])
+        count = max(np.count_nonzero(orders[waiting] > 0.9 * order - 2), _RELEASES_THE_LOCK // order + 1)
+        yield order, waiting[:count]
+        waiting = waiting[count:]
+
+
 def _by_gram(denoised: Denoised, backend: Backend) -> Array:
     """Square roots of the eigenvalues of A A', on LAPACK or cuSOLVER. Single precision would lose the small ones."""
     xp, maps = backend.xp, denoised.maps
@@ -36,11 +50,9 @@ def _by_gram(denoised: Denoised, backend: Backend) -> Array:
     # Denoising empties most lines, and those change no singular value. Maps with about as many left go together.
     live_first = xp.argsort((marginal <= 0).astype(np.int8), axis=1, kind="stable")
     side = maps.shape[1]
-    step = max(8, side // 16)
-    orders = np.minimum(-(-backend.to_host((marginal > 0).sum(axis=1)) // step) * step, side)
     values = xp.zeros((len(maps), side), np.float32)
-    for order in set(orders.tolist()) - {0}:
-        members = backend.asarray(np.flatnonzero(orders == order))
+    for order, places in _alike(backend.to_host((marginal > 0).sum(axis=1))):
+        members = backend.asarray(places)
         lines = maps[members[:, None], live_first[members, :order]]
         lines = (lines * (xp.abs(lines) > denoised.cuts[members, None, None])).astype(np.float64)
         squares = xp.linalg.eigvalsh(lines @ lines.transpose(0, 2, 1))[:, ::-1]

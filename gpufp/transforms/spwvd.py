@@ -15,8 +15,9 @@ MAX_SIDE = 2048
 
 _LAG_PRODUCTS = Kernel("spwvd", "lag_products")
 _LAGS_PER_THREAD = 5
-# The NumPy form makes about this many products at a time, so that they stay in a core's own cache.
-_PRODUCTS_IN_CACHE = 1 << 16
+# The NumPy form makes about this many products at a time: few enough to stay in the cache, and enough
+# that threads seldom wait for each other between calls.
+_PRODUCTS_IN_CACHE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
