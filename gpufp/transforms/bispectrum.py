@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gpufp.device import Array, Backend, Kernel, select_backend
+from gpufp.device import CPU, Array, Backend, Kernel, select_backend
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.transforms.segments import as_rows, transform_at_any_gain
 
@@ -104,6 +104,13 @@ def _row_sums(sizes: np.ndarray) -> np.ndarray:
     return sizes.sum(axis=0) + mirrored.sum(axis=0)
 
 
+def _of_one_frame(sizes: np.ndarray) -> Bispectra:
+    """With nothing to sum, magnitudes multiply, and a row's sum is a circular autocorrelation."""
+    nfft = sizes.shape[1]
+    correlation = CPU.fft.irfft(np.abs(CPU.fft.rfft(sizes.astype(float))) ** 2, nfft).clip(0).astype(np.float32)
+    return Bispectra(sizes**2 * sizes[:, 2 * np.arange(nfft) % nfft], sizes * correlation, None)
+
+
 def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bispectra:
     xp, (count, frames, nfft) = backend.xp, spectra.shape
     if backend.has_kernels:
@@ -113,6 +120,8 @@ def _triple_products(spectra: Array, keep_matrix: bool, backend: Backend) -> Bis
         backend.launch(kernel, count, 32 * _warps(nfft), spectra, frames, diagonal, axial, matrix)
         return Bispectra(diagonal, axial, matrix)
 
+    if frames == 1 and not keep_matrix:
+        return _of_one_frame(np.abs(spectra[:, 0]))
     half = _half_matrices(spectra)
     half.view(np.float32)[...] *= 1 / frames
     sizes, matrix = np.abs(half), None

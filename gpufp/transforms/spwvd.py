@@ -58,19 +58,18 @@ class Windows:
         mass = running[end] - running[first]
         return np.divide(taper, mass, out=np.zeros_like(mass), where=mass > 0).astype(np.float32)
 
-    @cached_property
-    def stretches(self) -> list[tuple[slice, slice, np.ndarray]]:
-        """The signal in short stretches: their samples, the instants whose windows touch them, and those windows."""
-        size = min(max(2 * self.half, 16), 1024)
-        stretches = []
-        for start in range(0, self.length, size):
-            stop = min(start + size, self.length)
-            first, end = np.searchsorted(self.instants, (start - self.half, stop + self.half))
-            place = np.arange(start, stop) - self.instants[first:end, None] + self.half
-            inside = (place >= 0) & (place <= 2 * self.half)
-            window = self.time_window.take(place, mode="clip") * inside
-            stretches.append((slice(start, stop), slice(first, end), window.astype(np.float32)))
-        return stretches
+
+@lru_cache(maxsize=4)
+def _stretches(windows: Windows, size: int) -> list[tuple[slice, slice, np.ndarray]]:
+    """The signal in stretches of `size`: their samples, the instants whose windows touch them, and those windows."""
+    starts = np.arange(0, windows.length, size)
+    firsts, ends = windows.instants.searchsorted([starts - windows.half, starts + size + windows.half])
+    shifted = sliding_window_view(np.pad(windows.time_window.astype(np.float32), size), size)
+    stretches = []
+    for start, first, end in zip(starts.tolist(), firsts.tolist(), ends.tolist(), strict=True):
+        window = shifted[start + size + windows.half - windows.instants[first:end], : windows.length - start]
+        stretches.append((slice(start, start + size), slice(first, end), window))
+    return stretches
 
 
 @lru_cache(maxsize=16)
@@ -144,7 +143,8 @@ def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
     earlier = earlier[::-1]
 
     sums = np.zeros((times, lags * count * 2), np.float32)
-    longest = windows.stretches[0][0].stop
+    # A short stretch meets few windows, which saves arithmetic. With few rows, a long one saves calls.
+    longest = min(max(2 * windows.half, 16 if count >= 8 else 128), 1024)
     lags_at_once = max(1, _PRODUCTS_IN_CACHE // (longest * max(count, 1)))
     lags_at_once = -(-lags // max(1, round(lags / lags_at_once)))
     for first in range(0, lags, lags_at_once):
@@ -153,7 +153,7 @@ def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
         their_later, their_earlier = later[:, some], earlier[:, some]
         buffer = np.empty((longest, *their_later.shape[1:]), np.complex64)
         as_floats = buffer.view(np.float32).reshape(longest, their_sums.shape[1])
-        for samples, instants, window in windows.stretches:
+        for samples, instants, window in _stretches(windows, longest):
             size = window.shape[1]
             np.multiply(their_later[samples], their_earlier[samples], out=buffer[:size])
             their_sums[instants] += window @ as_floats[:size]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import gpufp
@@ -38,6 +38,7 @@ def test_matches_the_definition(device, length, nfft, smoothing, is_complex, est
     assert relative_error(gpufp.bispectrum(x, 0.5, nfft, estimator, smoothing, device=device), expected) < 1e-5
 
 
+@example(0, 128, 0.5, 0)
 @given(st.integers(0, 500), st.sampled_from([6, 16, 128, 300]), st.floats(0.05, 1), st.sampled_from([0, 1]))
 def test_slice_and_row_sums_match_the_whole_matrix(backend, extra, nfft, order, smoothing):
     x = keyed_signals(1, nfft + extra, seed=extra)

@@ -54,6 +54,12 @@ def test_grows_with_the_square_of_any_gain(device, gain):
     assert relative_error(gpufp.spwvd(x * np.float32(gain), 16, 16, device=device), expected) < 1e-5
 
 
+def test_a_large_batch_matches_the_definition():
+    x = keyed_signals(9, 333)
+    expected = np.array([definitions.default_spwvd(row, 40, 33) for row in x])
+    assert relative_error(gpufp.spwvd(x, 40, 33, device="cpu"), expected) < 1e-5
+
+
 def test_bad_rows_spoil_no_other(device):
     x = keyed_signals(3, 256)
     x[0], x[1, 9] = 0, np.inf
