@@ -19,7 +19,7 @@ TAPER_VARIANCE = 0.3
 _GROUP = 64  # Samples that share a ceiling. A burst outlasts a quarter of them, and an impulse does not.
 _CREST = 28.0  # Gaussian noise passes this peak-to-mean power in one slab of a thousand.
 _LIMIT = 4.0  # The ceiling, over the group's upper quartile.
-_CPU_STEP, _GPU_STEP = 1 << 18, 1 << 24
+_CPU_STEP, _GPU_STEP = 1 << 19, 1 << 24
 _THREADS = 256
 
 

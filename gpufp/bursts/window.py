@@ -5,7 +5,7 @@ import numpy as np
 from gpufp.bursts.types import Reader
 from gpufp.device import Array, Backend
 
-_GPU_READ, _CPU_BATCH = 1 << 24, 1 << 16
+_GPU_READ, _CPU_BATCH = 1 << 24, 1 << 18
 
 
 class Window:
