@@ -84,9 +84,8 @@ def _all_spans(
             return find_spans(group, cutting, backend), sum(stretch.stop - stretch.start for stretch in group)
 
     parts, count, held, done = [Spans.none(Position(0, 0))], 0, 0, 0
-    for spans, samples in Threads(device).map(
-        find, stretches(inputs, parts[0].end, Pace(cutting, backend.is_gpu).stretch_for)
-    ):
+    groups = stretches(inputs, parts[0].end, Pace(cutting, backend.is_gpu).stretch_for)
+    for spans, samples in Threads.on(device).searchers().map(find, groups):
         wanted = np.array([not labelled or tag.label is not None for tag in spans.tags], bool)[spans.rows["tag"]]
         parts.append(replace(spans.take(wanted), failures=spans.failures))
         count, held, done = count + len(parts[-1].rows), held + len(parts[-1].rows), done + samples

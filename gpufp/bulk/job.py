@@ -90,7 +90,7 @@ def run_job(
     progress = progress or (lambda done, total: None)
     progress(done_before, before[-1])
     with (
-        closing(runner.map(work.find, stretches(inputs, begin, pace.stretch_for))) as found,
+        closing(runner.searchers().map(work.find, stretches(inputs, begin, pace.stretch_for))) as found,
         closing(runner.map(work.make_part, batches(found, begin, pace), output.store)) as parts,
     ):
         for part in parts:

@@ -13,6 +13,7 @@ from gpufp.errors import DeviceError, UsageError, check_choice, check_whole
 
 # On a GPU each thread has a stream of its own, so that one reads while another copies, computes or writes.
 _MOST_GPU_THREADS = 8
+_MOST_SEARCHERS = 3
 _THREADS_PER_GPU_WORKER = 4
 _MOST_WORKERS = 1024
 _CONNECT_SECONDS = 10
@@ -24,6 +25,9 @@ def _same(result: Any) -> Any:
 
 
 class Runner(Protocol):
+    def searchers(self) -> "Runner":
+        """For the tasks that find spans, which take the most memory."""
+
     def map(
         self, task: Callable[[Any], Any], items: Iterable[Any], then: Callable[[Any], Any] = _same
     ) -> Generator[Any, None, None]:
@@ -31,8 +35,15 @@ class Runner(Protocol):
 
 
 class Threads:
-    def __init__(self, device: str) -> None:
-        self.threads = min(max(cpu_count(), 2), _MOST_GPU_THREADS) if select_backend(device).is_gpu else cpu_count()
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+
+    @classmethod
+    def on(cls, device: str) -> "Threads":
+        return cls(min(max(cpu_count(), 2), _MOST_GPU_THREADS) if select_backend(device).is_gpu else cpu_count())
+
+    def searchers(self) -> "Threads":
+        return Threads(min(self.threads, _MOST_SEARCHERS))
 
     def map(
         self, task: Callable[[Any], Any], items: Iterable[Any], then: Callable[[Any], Any] = _same
@@ -44,6 +55,9 @@ class Threads:
 class Cluster:
     def __init__(self, client: Any) -> None:
         self.client = client
+
+    def searchers(self) -> "Cluster":
+        return self
 
     def map(
         self, task: Callable[[Any], Any], items: Iterable[Any], then: Callable[[Any], Any] = _same
@@ -119,7 +133,7 @@ class Placement:
 def open_runner(placement: Placement) -> Iterator[Runner]:
     device, workers, scheduler = astuple(placement)
     if workers is None and scheduler is None:
-        yield Threads(device)
+        yield Threads.on(device)
         return
     distributed = _imported("distributed", "dask")
     with ExitStack() as stack:

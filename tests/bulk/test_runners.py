@@ -4,11 +4,12 @@ import os
 import signal
 import socket
 
+import numpy as np
 import pytest
 
 from gpufp.bulk.runners import Placement, open_runner
 from gpufp.errors import DeviceError
-from tests.bulk.making import assert_same_table, extracted, noise, save, steady
+from tests.bulk.making import assert_same_table, extracted, noise, save, save_sigmf, steady
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
@@ -28,6 +29,17 @@ def test_workers_give_the_same_rows():
     expected = extracted("in")
     assert len(expected) == 59
     assert_same_table(extracted("in", workers=2, chunk=100_000, batch=7), expected)
+
+
+def test_workers_read_every_kind_of_store():
+    save_sigmf("other/a", steady(900), [{"sample_start": 5, "sample_count": 300, "label": "x"}])
+    np.savez_compressed("other/b.npz", steady(900).reshape(3, -1))
+    h5py = pytest.importorskip("h5py")
+    with h5py.File("other/c.h5", "w") as file:
+        file.create_dataset("iq", data=steady(700), compression="gzip")
+    expected = extracted("other")
+    assert len(expected) == 5
+    assert_same_table(extracted("other", workers=1), expected)
 
 
 def test_a_joined_cluster_survives_a_killed_worker():

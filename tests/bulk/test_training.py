@@ -123,6 +123,12 @@ def test_unusable_rows_have_no_verdict_and_no_vote(model):
     assert votes["nearest"].to_pylist() == ["high", None] and votes["bursts"].to_pylist() == [2, 0]
 
 
+def test_a_capture_with_no_bursts_has_no_votes(model):
+    with pytest.warns(GpufpWarning, match="no burst"):
+        assert verdicts(model, save("a.cf32", noise(50_000))) == []
+    assert len(file_votes("verdicts")) == 0
+
+
 def test_another_model_is_another_job(model):
     name, _ = record("later", bursts=6)
     gpufp.identify(model, name, "out.csv")
