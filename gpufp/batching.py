@@ -102,16 +102,19 @@ def map_batches(
     """Join the arrays that `work` gives for batches of `rows`, each of which it receives on the device.
 
     `row_bytes` is the working memory for one row. Results stay on the device unless `host` is set. A batch that runs
-    out of memory is halved. `work` sees an empty batch only if there are no rows.
+    out of memory is halved. `work` never sees an empty batch, which some FFTs and solvers refuse.
     """
     count = len(rows)
-    size = 1 if count <= 1 else max(1, min(count, backend.batch_bytes() // max(row_bytes, 1)))
+    if not count:
+        stand_in = np.ones((1, *rows.shape[1:]), rows.dtype)
+        return tuple(part[:0] for part in map_batches(work, stand_in, backend, row_bytes=row_bytes, host=host))
+    size = 1 if count == 1 else max(1, min(count, backend.batch_bytes() // max(row_bytes, 1)))
     if backend.has_kernels:
         # A power of two keeps batch shapes, and so cuFFT's plans, the same from call to call.
         size = size if size == count else 1 << size.bit_length() - 1
         batches = shrinking_batches(lambda some: work(backend.asarray(rows[some])), count, size, backend)
     else:
-        starts = range(0, max(count, 1), size)
+        starts = range(0, count, size)
         threads = min(cpu_count(), len(starts))
         batches = in_threads(lambda start: work(backend.asarray(rows[start : start + size])), starts, threads)
 

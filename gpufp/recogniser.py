@@ -61,7 +61,7 @@ class Recogniser:
     @classmethod
     def fit(cls, features: FeatureSet, table: Table, backend: Backend, seed: int) -> "Recogniser":
         rng, names = np.random.default_rng(seed), features.names()
-        rule = _rule({family.name for family in features.families}, np.bincount(table.emitters).min())
+        rule = _rule({family.name for family in features.families}, int(np.bincount(table.emitters).min()))
         classifier = Classifier.fit(table, blocks_of(features), rule, backend, rng)
         emitters = range(table.emitters.max() + 1)
         gates = {}

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
+import gpufp
 from gpufp.batching import in_threads, map_batches
 from gpufp.device import select_backend
 from gpufp.errors import DeviceError
@@ -48,3 +49,20 @@ def test_blas_gets_its_threads_back():
     before = [pool["num_threads"] for pool in threadpool_info()]
     assert list(in_threads(abs, [-1, -2], 2)) == [1, 2]
     assert [pool["num_threads"] for pool in threadpool_info()] == before
+
+
+NO_ROWS = {
+    "spwvd": lambda x, device: gpufp.spwvd(x, 4, 16, device=device),
+    "bispectrum": lambda x, device: gpufp.bispectrum(x, nfft=16, device=device),
+    "denoise": lambda x, device: gpufp.denoise(x.real.reshape(-1, 16, 16), device=device),
+    "entropies": lambda x, device: gpufp.entropies(x, times=8, bins=16, nfft=16, device=device),
+    "envelope": lambda x, device: gpufp.envelope(x, device=device),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("name", NO_ROWS)
+def test_no_rows_give_no_rows_of_the_usual_shape(device, name, dtype):
+    x = np.random.default_rng(0).normal(size=(2, 256)).astype(dtype)
+    some, none = NO_ROWS[name](x, device), NO_ROWS[name](x[:0], device)
+    assert (none.shape, none.dtype) == ((0, *some.shape[1:]), some.dtype)

@@ -74,8 +74,8 @@ class Grouping(NamedTuple):
 
 def standardised(values: np.ndarray) -> np.ndarray:
     """Columns of unit variance, with wild values pulled in and missing ones made typical."""
-    values = np.ma.masked_invalid(values.astype(float))
-    values = values.filled(np.ma.median(values, axis=0).filled(0))
+    typical = np.ma.median(np.ma.masked_invalid(values.astype(float)), axis=0).filled(0)
+    values = np.where(np.isfinite(values), values, typical)
     low, high = np.quantile(values, [0.01, 0.99], axis=0)
     values = np.clip(values, low - (high - low) / 2, high + (high - low) / 2)
     return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-30)

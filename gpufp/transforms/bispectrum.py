@@ -74,7 +74,7 @@ def _half_matrices(spectra: np.ndarray) -> np.ndarray:
     """Sums over frames, as [f2 - f1, f1, row]. The matrix is symmetric, so the distance runs only halfway."""
     count, frames, nfft = spectra.shape
     half = None
-    frames_at_once = max(1, _PRODUCTS_IN_CACHE // (nfft * max(count, 1)))
+    frames_at_once = max(1, _PRODUCTS_IN_CACHE // (nfft * count))
     for first in range(0, frames, frames_at_once):
         # With the batch innermost, each factor of a frame's products at one distance is a long contiguous run.
         some = np.ascontiguousarray(spectra[:, first : first + frames_at_once].transpose(1, 2, 0))

@@ -136,16 +136,16 @@ def _lag_products_kernel(z: Array, windows: Windows, backend: Backend) -> Array:
 def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
     # With the batch innermost, the products of one instant at every lag are one long contiguous run.
     count, lags, times = len(z), windows.lags, len(windows.instants)
-    later, earlier = np.zeros((2, windows.length + lags - 1, count), np.complex64)
-    np.conjugate(z.T, out=later[: windows.length])
-    earlier[: windows.length] = z.T[::-1]
-    later, earlier = (sliding_window_view(part, lags, axis=0).transpose(0, 2, 1) for part in (later, earlier))
+    padded = np.zeros((2, windows.length + lags - 1, count), np.complex64)
+    np.conjugate(z.T, out=padded[0, : windows.length])
+    padded[1, : windows.length] = z.T[::-1]
+    later, earlier = (sliding_window_view(part, lags, axis=0).transpose(0, 2, 1) for part in padded)
     earlier = earlier[::-1]
 
     sums = np.zeros((times, lags * count * 2), np.float32)
     # A short stretch meets few windows, which saves arithmetic. With few rows, a long one saves calls.
     longest = min(max(2 * windows.half, 16 if count >= 8 else 128), 1024)
-    lags_at_once = max(1, _PRODUCTS_IN_CACHE // (longest * max(count, 1)))
+    lags_at_once = max(1, _PRODUCTS_IN_CACHE // (longest * count))
     lags_at_once = -(-lags // max(1, round(lags / lags_at_once)))
     for first in range(0, lags, lags_at_once):
         some = slice(first, first + lags_at_once)
