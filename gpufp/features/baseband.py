@@ -49,14 +49,27 @@ def clip_magnitude(rows: Array, limits: Array, backend: Backend) -> Array:
     return rows * backend.xp.minimum(limits / (backend.xp.abs(rows) + TINY), 1)
 
 
+def _impulse_limit(size: Array, backend: Backend) -> Array:
+    # A single huge impulse inflates the mean, so the limit is taken again from the limited row.
+    limited = backend.xp.minimum(size, _IMPULSE * size.mean(axis=1, keepdims=True))
+    return _IMPULSE * limited.mean(axis=1, keepdims=True)
+
+
+def _without_offset(rows: Array, backend: Backend) -> Array:
+    """Real rows less the digitiser's own offset. Impulses move a plain mean, so it is mended from limited samples."""
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    for _ in range(2):
+        limit = _impulse_limit(backend.xp.abs(rows), backend)
+        rows -= clip_magnitude(rows, limit, backend).mean(axis=1, keepdims=True)
+    return rows
+
+
 def without_impulses(rows: Array, backend: Backend) -> Array:
     """Complex rows of unit power, in which no sample stands far above the rest."""
     xp = backend.xp
-    # The mean of real samples is the digitiser's own offset.
-    rows = rows if rows.dtype.kind == "c" else rows - rows.mean(axis=1, keepdims=True)
+    rows = rows if rows.dtype.kind == "c" else _without_offset(rows, backend)
     size = xp.abs(rows)
-    # A single huge impulse inflates the mean, so the limit is taken again from the limited row.
-    limit = _IMPULSE * xp.minimum(size, _IMPULSE * size.mean(axis=1, keepdims=True)).mean(axis=1, keepdims=True)
+    limit = _impulse_limit(size, backend)
     level = xp.sqrt((xp.minimum(size, limit) ** 2).mean(axis=1, keepdims=True)) + TINY
     return analytic(rows * (xp.minimum(limit / (size + TINY), 1) / level), backend)
 

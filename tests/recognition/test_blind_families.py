@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufp.errors import GpufpWarning
+from gpufp.features.baseband import without_impulses
 from gpufp.features.extractor import FeatureExtractor
 from gpufp.simulate import Channel, Emitter, labelled_bursts
 from tests.recognition.signals import columns, noise, received
@@ -31,6 +32,14 @@ def test_an_unsigned_digitiser_gives_the_same_moments():
     signed = (40 * np.cos(0.7 * np.arange(512)) + np.random.default_rng(0).normal(0, 5, (2, 512))).astype(np.int8)
     expected, found = moments(signed), moments((signed.astype(int) + 128).astype(np.uint8))
     np.testing.assert_allclose(list(found.values()), list(expected.values()), rtol=0.01, atol=0.01)
+
+
+@pytest.mark.parametrize("impulse", [1e2, 1e4, -1e5])
+def test_an_impulse_leaves_no_offset_in_real_samples(backend, impulse):
+    tone = np.cos(0.7 * np.arange(1024))
+    x = 5 + tone + impulse * (np.arange(1024) == 300)
+    found = backend.to_host(without_impulses(backend.asarray(x[None], np.float32), backend))[0]
+    assert np.median(np.abs(found.real - tone)) < 0.02
 
 
 def test_gaussian_noise_has_rayleigh_amplitude_and_no_cumulants():

@@ -48,6 +48,11 @@ def test_the_study_pair_of_real_signals_below_the_noise():
     assert published.summary()["xgboost"]["rounds"] > 3
 
 
+def test_real_signals_in_heavily_impulsive_noise():
+    default = Fingerprinter(device="cpu").fit(*study_qpsk(150, snr_db=-1, alpha=1.1)[:2])
+    assert default.score(*study_qpsk(150, snr_db=-1, alpha=1.1, seed=1)[:2]) > 0.87
+
+
 def test_the_published_pair_learns_from_a_handful():
     x, labels, _ = study_qpsk(6, snr_db=30)
     assert quick("published").fit(x, labels).score(x, labels) > 0.9
