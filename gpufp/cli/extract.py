@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from gpufp.cli import options as shared
-from gpufp.cli.progress import progress_bar, say
+from gpufp.cli.progress import job_progress, say
 from gpufp.cli.results import announce, counted, fail_if_any, job_facts, print_json
 
 
@@ -37,7 +37,7 @@ def extract(
     from gpufp.bulk import tables
 
     options["ignore"] = options["ignore"] or ()
-    with progress_bar("extracting") as progress:
+    with job_progress("extracting") as progress:
         summary = tables.extract(
             inputs, output, features=features, device=device, overwrite=overwrite, progress=progress, **options
         )

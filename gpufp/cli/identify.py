@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gpufp.cli import options as shared
-from gpufp.cli.progress import progress_bar, say
+from gpufp.cli.progress import job_progress, say
 from gpufp.cli.reports import check_report, writing_report
 from gpufp.cli.results import announce, counted, fail_if_any, job_facts, print_json, print_table
 
@@ -45,7 +45,7 @@ def identify(
 
     check_report(report, overwrite, inputs, output, model, options["labels"])
     options |= {"cut": cut, "threshold": threshold, "device": device, "overwrite": overwrite}
-    with progress_bar("identifying") as progress:
+    with job_progress("identifying") as progress:
         summary = tables.identify(model, inputs, output, progress=progress, **options)
     announce(summary)
     if annotations:

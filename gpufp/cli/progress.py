@@ -55,3 +55,14 @@ def progress_bar(title: str, total: float | None = None, unit: str = "S") -> Ite
             bar.update(task, completed=done, total=total, rate=rate_text(speed, unit) if speed else "", left="left")
 
         yield update
+
+
+@contextmanager
+def job_progress(title: str) -> Iterator[Callable[..., None]]:
+    """The bar of a job that can be continued, which says so after Ctrl-C."""
+    try:
+        with progress_bar(title) as update:
+            yield update
+    except KeyboardInterrupt:
+        say("stopped. The rows so far are kept, and the same command continues the job")
+        raise

@@ -149,3 +149,12 @@ def test_doctor_tries_the_kernels_and_checks_xgboosts_build(run, cuda, monkeypat
     status, out, _ = run("doctor", "--json")
     states = {each["check"]: each["state"] for each in json.loads(out)}
     assert status == 1 and states["kernels"] == "ok" and states["xgboost build"] == "broken"
+
+
+def test_ctrl_c_says_how_to_continue(run, monkeypatch):
+    def interrupted(*args, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("gpufp.bulk.tables.extract", interrupted)
+    status, out, err = run("extract", "day.cf32", "-o", "day.csv")
+    assert (status, out) == (130, "") and "the same command continues" in err
