@@ -105,8 +105,6 @@ class Recogniser:
             probabilities = xp.where(is_blank[:, None], 1 / probabilities.shape[1], probabilities)
             return Scores(probabilities, xp.where(is_blank, _NO_EVIDENCE, novelty), coordinates)
 
-        if not len(values):
-            return Scores(xp.zeros((0, len(self.classifier.nearness.exemplars))), xp.zeros(0), xp.zeros((0, 2)))
         return Scores(*map_batches(work, values, backend, row_bytes=self.classifier.row_bytes))
 
     def nearest_by_family(self, groups: list[Rows], backend: Backend, seed: int) -> dict[str, np.ndarray]:
