@@ -47,10 +47,18 @@ class _Reads(NamedTuple):
     length: np.ndarray
 
 
+def _standard_lengths(counts: np.ndarray) -> np.ndarray:
+    """Rounded down to one of four lengths an octave, since each length needs launches and FFT plans of its own."""
+    spare_bits = np.maximum(np.frexp(counts)[1] - 3, 0)
+    return counts >> spare_bits << spare_bits
+
+
 def _reads(rows: np.ndarray, kind: _Kind, cutting: Cutting) -> _Reads:
     begin = np.maximum(rows["start"] - round(cutting.lead * kind.step), rows["floor"])
     available = rows["start"] + rows["length"] - begin
     count = np.minimum(((available - 1) / kind.step).astype(np.int64) + 1, cutting.segment) * (available > 0)
+    is_whole = (count == cutting.segment) | (available == rows["ceiling"] - rows["floor"])
+    count = np.where(is_whole, count, _standard_lengths(count))
     if not kind.is_converted:
         return _Reads(begin, count, 0 * begin, count)
     margin = downconvert_margin(kind.step)
