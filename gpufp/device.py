@@ -5,15 +5,19 @@ launches its kernel or runs its NumPy form.
 """
 
 import ctypes
+import logging
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from hashlib import sha256
 from importlib import import_module, resources
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +30,13 @@ Array: TypeAlias = Any
 
 DEVICES = ("auto", "cuda", "cpu")
 _DLPACK_CUDA = (2, 13)
+MOST_STREAMS = 12
+"""The most threads of a job that use one GPU at once. Each plans for this share of its memory."""
+_COMPUTE_CAPABILITY = (75, 76)
+_OLDEST_FOR_CUDA_13 = (7, 5)
 _of_thread = threading.local()
+_starting = threading.Lock()
+_FIRST_PROCESS = os.getpid()
 _OR_CPU = 'or run on the CPU with --device cpu (device="cpu")'
 
 
@@ -74,6 +84,11 @@ def cpu_count() -> int:
     if wanted.isdigit() and int(wanted):
         return int(wanted)
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def openmp_threads() -> int:
+    """As `cpu_count`, but one in a forked child, where OpenMP would wait for ever on its parent's threads."""
+    return cpu_count() if os.getpid() == _FIRST_PROCESS else 1
 
 
 class Backend:
@@ -153,10 +168,10 @@ class Cuda(Backend):
 
     def __init__(self, cupy: Any) -> None:
         self.xp = cupy
-
-    @cached_property
-    def fft(self) -> Any:
-        return import_module("cupyx.scipy.fft")
+        # CuPy loads these lazily, which is not safe when several threads come to them first.
+        self._pinned = import_module("cupyx").empty_pinned
+        self.fft = import_module("cupyx.scipy.fft")
+        self._streams_pool = cupy.cuda.MemoryPool()
 
     @property
     def description(self) -> str:
@@ -176,33 +191,60 @@ class Cuda(Backend):
         return self.xp.cuda.runtime.getDevice()
 
     def estimators(self, module: str) -> Any:
-        try:
+        def load() -> Any:
+            # Importing cuML hands all of CuPy's allocations to RMM, which keeps no pool and knows no budget.
+            allocator = self.xp.cuda.get_allocator()
+            try:
+                return import_module(f"cuml.{module}")
+            finally:
+                self.xp.cuda.set_allocator(allocator)
+
+        if f"cuml.{module}" in sys.modules:
             return import_module(f"cuml.{module}")
+        try:
+            # CuPy lets no thread with an allocator of its own set the common one.
+            with ThreadPoolExecutor(1) as plain_thread:
+                return plain_thread.submit(load).result()
         except ImportError as failure:
-            extra = f"cuml{self.xp.cuda.runtime.runtimeGetVersion() // 1000}"
+            extra = f"cuml{cuda_major()}"
             raise DeviceError(
                 f"this needs cuML on a GPU ({failure}). Run {install_command(extra)}, {_OR_CPU}"
             ) from None
 
     def staging_buffer(self, size: int) -> np.ndarray:
-        return import_module("cupyx").empty_pinned(size, np.uint8)
+        return self._pinned(size, np.uint8)
+
+    def _room(self) -> int:
+        """The memory that is free or held by a job's threads, so that every thread sees the same figure."""
+        pooled = self._streams_pool.total_bytes() + self.xp.get_default_memory_pool().free_bytes()
+        return self.xp.cuda.runtime.memGetInfo()[0] + pooled
 
     def batch_bytes(self) -> int:
-        free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-        return min(6 << 30, free // 4)
+        room = getattr(_of_thread, "room", None)
+        return min(6 << 30, self._room() // 4 if room is None else room // (2 * MOST_STREAMS))
 
     def release_memory(self) -> None:
         self.xp.fft.config.get_plan_cache().clear()
         self.xp.get_default_memory_pool().free_all_blocks()
+        self._streams_pool.free_all_blocks()
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
     @contextmanager
     def own_stream(self) -> Iterator[None]:
-        with self.xp.cuda.Stream.ptds:
+        if getattr(_of_thread, "room", None) is not None:
             yield
-            self.synchronize()
+            return
+        _of_thread.room = self._room()
+        # Past its limit the pool raises MemoryError, and batches shrink. cuFFT, cuBLAS and XGBoost would just fail.
+        self._streams_pool.set_limit(size=max(1, _of_thread.room * 3 // 4))
+        try:
+            with self.xp.cuda.Stream.ptds, self.xp.cuda.using_allocator(self._streams_pool.malloc):
+                yield
+                self.synchronize()
+        finally:
+            _of_thread.room = None
 
 
 def _new_constant(backend: Backend, ordinal: int, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:
@@ -230,45 +272,82 @@ def to_host(array: Any) -> np.ndarray:
 
 
 @cache
-def driver_version() -> int | None:
-    """The newest CUDA that the driver supports, such as 13000, or None where no GPU is visible. Needs no CuPy."""
+def _driver() -> ctypes.CDLL | None:
+    """The CUDA driver, where it sees a GPU. Needs no CuPy."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    count, version = ctypes.c_int(), ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
-        return None
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    return version.value
+    count = ctypes.c_int()
+    return None if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value else driver
+
+
+@cache
+def driver_version() -> int | None:
+    """The newest CUDA that the driver supports, such as 13000, or None where no GPU is visible."""
+    driver, version = _driver(), ctypes.c_int()
+    return version.value if driver and not driver.cuDriverGetVersion(ctypes.byref(version)) else None
+
+
+def compute_capability() -> tuple[int, ...]:
+    """Of the first GPU, such as (9, 0)."""
+    driver, numbers = _driver(), (ctypes.c_int(), ctypes.c_int())
+    for number, attribute in zip(numbers, _COMPUTE_CAPABILITY, strict=True):
+        if driver:
+            driver.cuDeviceGetAttribute(ctypes.byref(number), attribute, 0)
+    return tuple(number.value for number in numbers)
+
+
+def cuda_major() -> int:
+    """The CUDA whose builds suit both the driver and the card. CUDA 13 dropped the cards before Turing."""
+    major = min((driver_version() or 0) // 1000, 13)
+    return 12 if major == 13 and compute_capability() < _OLDEST_FOR_CUDA_13 else major
 
 
 def install_command(extra: str) -> str:
     return f'pip install ".[{extra}]" in the gpufp folder'
 
 
-@cache
 def cuda_backend() -> Backend:
-    version = driver_version()
-    if version is None:
+    with _starting:
+        return _started()
+
+
+@cache
+def _started() -> Backend:
+    if driver_version() is None:
         raise DeviceError(f"no CUDA GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES, {_OR_CPU}")
-    major = version // 1000
+    major = cuda_major()
     if major < 12:
         raise DeviceError(f"this GPU's driver stops at CUDA {major}. Update it to one for CUDA 12 or 13, {_OR_CPU}")
-    install = install_command(f"cuda{min(major, 13)}")
+    install = install_command(f"cuda{major}")
     try:
-        cupy = import_module("cupy")
-        # CuPy imports even when it cannot run, so compile and launch something.
-        cupy.fft.fft(cupy.ones(2, cupy.complex64)).get()
+        backend = Cuda(import_module("cupy"))
+        _tell_of_compiling()
+        # CuPy imports even when it cannot run, so compile and launch something, and transform it as the features do.
+        backend.fft.fft(backend.xp.ones((1, 2), np.complex64)).get()
     except Exception as failure:
         if isinstance(failure, ModuleNotFoundError) and failure.name == "cupy":
             raise DeviceError(f"this machine has a GPU, but CuPy is missing. Run {install}, {_OR_CPU}") from None
         cause = " ".join(str(failure).split())[:200]
         raise DeviceError(
-            f"CuPy cannot use this GPU, whose driver is for CUDA {major} ({cause}). "
+            f"CuPy cannot use this GPU, which needs a build for CUDA {major} ({cause}). "
             f"Run pip uninstall cupy-cuda12x cupy-cuda13x, then {install}; {_OR_CPU}"
         ) from None
-    return Cuda(cupy)
+    return backend
+
+
+def _tell_of_compiling() -> None:
+    """Says why the first run is slow. A mark in CuPy's cache, named for the kernels' source, shows that it has been."""
+    sources = sorted(file.name for file in resources.files("gpufp.kernels").iterdir() if file.name.endswith(".cu"))
+    digest = sha256("".join(map(_joined, sources)).encode()).hexdigest()[:16]
+    mark = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser() / f"gpufp-{digest}"
+    if mark.exists():
+        return
+    with suppress(OSError):
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    logging.getLogger("gpufp").warning("compiling kernels for this GPU as they are first used. Later runs are quicker")
 
 
 CPU = Backend()

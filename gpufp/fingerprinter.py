@@ -21,6 +21,7 @@ from gpufp.models.archive import DAMAGE, damaged, read_archive, write_archive
 from gpufp.models.classifier import Scores, Table
 from gpufp.models.folds import at_most
 from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
+from gpufp.models.trees import check_xgboost
 from gpufp.recogniser import Recogniser
 from gpufp.transforms.segments import STATUS_NAMES, Status
 from gpufp.verdicts import Verdicts
@@ -107,6 +108,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         check_counts(classes, emitters)
         groups = number_groups(groups, len(emitters))
         seed, backend = self._checked_seed(), select_backend(self.device)
+        check_xgboost(backend)
         chosen = at_most(self.max_bursts, emitters, np.random.default_rng(seed))
         bursts, emitters, groups = pick_rows(bursts, chosen), emitters[chosen], groups[chosen]
         longest = max(samples.shape[1] for _, samples in bursts)

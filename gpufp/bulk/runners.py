@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from gpufp.batching import in_order, in_threads
-from gpufp.device import DEVICES, Backend, cpu_count, driver_version, install_command, select_backend
+from gpufp.device import DEVICES, Backend, cpu_count, cuda_major, install_command, select_backend
 from gpufp.errors import DeviceError, UsageError, check_choice, check_whole
 
 # On a GPU each thread has a stream of its own, so that one reads while another copies, computes or writes.
@@ -107,7 +107,7 @@ def _local_cluster(workers: int, device: str) -> Any:
     gpus = backend.xp.cuda.runtime.getDeviceCount()
     if workers > gpus:
         raise UsageError(f"workers is {workers}, but each takes a GPU and there are {gpus}; give at most {gpus}")
-    dask_cuda = _imported("dask_cuda", f"dask-cuda{min((driver_version() or 0) // 1000, 13)}")
+    dask_cuda = _imported("dask_cuda", f"dask-cuda{cuda_major()}")
     return dask_cuda.LocalCUDACluster(threads_per_worker=_THREADS_PER_GPU_WORKER, **private)
 
 

@@ -44,7 +44,7 @@ def _library(name: str, if_missing: str, remedy: str) -> Finding:
 
 
 def _devices() -> Iterator[Finding]:
-    from gpufp.device import CPU, driver_version, install_command, select_backend
+    from gpufp.device import CPU, cuda_major, driver_version, install_command, select_backend
 
     yield Finding("cpu", "ok", CPU.description)
     version = driver_version()
@@ -52,7 +52,7 @@ def _devices() -> Iterator[Finding]:
         yield Finding("gpu", "absent", "no CUDA GPU is visible, so the CPU is used. If there is one, check nvidia-smi")
         yield _library("distributed", "absent", f"For --workers, run {install_command('dask')}")
         return
-    major = min(version // 1000, 13)
+    major = cuda_major()
     yield Finding("driver", "ok", f"supports CUDA {version // 1000}.{version % 1000 // 10}")
     try:
         yield Finding("gpu", "ok", select_backend("cuda").description)
@@ -60,7 +60,7 @@ def _devices() -> Iterator[Finding]:
         yield Finding("gpu", "broken", str(failure))
         return
     yield _kernels()
-    yield _xgboost_build(major)
+    yield _xgboost_build()
     yield _library("cuml", "absent", f"For cluster and --engine library, run {install_command(f'cuml{major}')}")
     yield _library("dask_cuda", "absent", f"For --workers, run {install_command(f'dask-cuda{major}')}")
 
@@ -79,14 +79,12 @@ def _kernels() -> Finding:
     return Finding("kernels", "ok", detail) if agree else Finding("kernels", "broken", f"{detail}. Use --device cpu")
 
 
-def _xgboost_build(driver: int) -> Finding:
-    remedy = "xgboost-cu13" if driver == 13 else '"xgboost<3.4"'
-    remedy = f"Run pip uninstall -y xgboost xgboost-cu13 xgboost-cpu, then pip install {remedy}"
+def _xgboost_build() -> Finding:
+    from gpufp.device import select_backend
+    from gpufp.models.trees import check_xgboost
+
     try:
-        built_for = import_module("xgboost").build_info().get("CUDA_VERSION", [None])[0]
-    except ImportError:
-        built_for = None
-    if built_for is None or built_for > driver:
-        problem = f"is built for CUDA {built_for}, past this driver" if built_for else "has no GPU support"
-        return Finding("xgboost build", "broken", f"it {problem}. {remedy}")
-    return Finding("xgboost build", "ok", f"CUDA {built_for}")
+        check_xgboost(select_backend("cuda"))
+    except DeviceError as failure:
+        return Finding("xgboost build", "broken", str(failure))
+    return Finding("xgboost build", "ok", "it trains on this GPU")

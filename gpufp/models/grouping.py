@@ -8,8 +8,10 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import xlogy
 from sklearn.metrics import silhouette_score
+from threadpoolctl import threadpool_limits
 
-from gpufp.device import Array, Backend, to_host
+from gpufp.device import Array, Backend, openmp_threads, to_host
+from gpufp.errors import DeviceError
 from gpufp.models.discriminant import means_by
 from gpufp.models.nearness import squared_distances
 
@@ -34,8 +36,8 @@ class Library:
     @classmethod
     def on(cls, backend: Backend, seed: int) -> "Library":
         try:
-            return cls(import_module("cuml" if backend.is_gpu else "sklearn").__name__, backend, seed)
-        except ImportError:
+            return cls(backend.estimators("cluster").__name__.partition(".")[0], backend, seed)
+        except DeviceError:
             return cls("sklearn", backend, seed)
 
     def _array(self, points: np.ndarray) -> Array:
@@ -43,7 +45,8 @@ class Library:
 
     def _labels(self, estimator: str, points: np.ndarray, **options: Any) -> np.ndarray:
         made = getattr(import_module(f"{self.name}.cluster"), estimator)(**options)
-        return to_host(made.fit_predict(self._array(points))).astype(np.intp)
+        with threadpool_limits(openmp_threads(), "openmp"):
+            return to_host(made.fit_predict(self._array(points))).astype(np.intp)
 
     def kmeans(self, points: np.ndarray, clusters: int, starts: int) -> np.ndarray:
         clusters = min(clusters, len(np.unique(points, axis=0)))

@@ -10,8 +10,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from gpufp.device import Array, Backend, cpu_count
+from gpufp.device import Array, Backend, cuda_major, openmp_threads
 from gpufp.errors import DeviceError
 from gpufp.models.calibration import balance
 
@@ -40,9 +41,33 @@ def _xgboost() -> Any:
         raise DeviceError("recognition needs XGBoost, which is missing. Run pip install xgboost") from None
 
 
+def check_xgboost(backend: Backend) -> None:
+    """Call before the features are computed, so that a build which cannot use this GPU wastes no work."""
+    xgboost = _xgboost()
+    if not backend.is_gpu:
+        return
+    major, built_for = cuda_major(), xgboost.build_info().get("CUDA_VERSION", [None])[0]
+    if built_for is None:
+        problem = "has no GPU support"
+    elif built_for > major:
+        problem = f"is built for CUDA {built_for}, and this GPU needs CUDA {major}"
+    else:
+        try:
+            rows = xgboost.DMatrix(backend.asarray(np.eye(2), np.float32), np.arange(2), nthread=1)
+            xgboost.train(_place(backend), rows, 1)
+            return
+        except xgboost.core.XGBoostError as failure:
+            problem = f"cannot use this GPU ({' '.join(str(failure).split())[:200]})"
+    build = "xgboost-cu13" if major == 13 else '"xgboost<3.4"'
+    raise DeviceError(
+        f"XGBoost {problem}. Run pip uninstall -y xgboost xgboost-cu13 xgboost-cpu, then pip install {build}; "
+        "or use --device cpu"
+    )
+
+
 def _place(backend: Backend) -> dict[str, Any]:
     device = f"cuda:{backend.xp.cuda.runtime.getDevice()}" if backend.is_gpu else "cpu"
-    return {"device": device, "nthread": cpu_count()}
+    return {"device": device, "nthread": openmp_threads()}
 
 
 def _for_xgboost(array: Array, backend: Backend) -> Array:
@@ -64,7 +89,9 @@ class Trees:
         place = _place(backend)
         with _loading:
             if place["device"] not in self._boosters:
-                booster = _xgboost().Booster(model_file=bytearray(self.raw))
+                xgboost = _xgboost()
+                with threadpool_limits(1, "openmp"):
+                    booster = xgboost.Booster(model_file=bytearray(self.raw))
                 # Batches already run on threads of their own.
                 booster.set_param(place | {"nthread": 1})
                 self._boosters[place["device"]] = booster
@@ -107,7 +134,7 @@ def fit_trees(
             emitters[rows],
             weight=weights[rows] / copies,
             base_margin=margins[rows],
-            nthread=cpu_count(),
+            nthread=openmp_threads(),
         )
 
     stop = xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=_WORTHWHILE)

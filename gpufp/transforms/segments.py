@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufp.batching import map_batches
-from gpufp.device import Array, Backend, Kernel, like_input, on_gpu, select_backend
+from gpufp.device import Array, Backend, Kernel, like_input, on_gpu, select_backend, to_host
 from gpufp.errors import UsageError
 
 MIN_SAMPLES = 16
@@ -45,6 +45,8 @@ def as_numbers(x: Any, name: str = "x") -> Array:
         return select_backend("cuda").asarray(x).reshape(tuple(x.shape))
     if hasattr(x, "sample_rate") and hasattr(x, "__getitem__"):
         raise UsageError(f"{name} is a whole capture; pass some of its samples, such as capture[:1024]")
+    if isinstance(x, list | tuple) and x and on_gpu(x[0]):
+        x = [to_host(row) for row in x]
     try:
         array = np.asarray(x)
         array = np.array(array.tolist()) if array.dtype == object and array.ndim else array
@@ -52,7 +54,9 @@ def as_numbers(x: Any, name: str = "x") -> Array:
         raise UsageError(f"the rows of {name} differ in length; cut them to one length") from None
     if array.dtype.kind not in "biufc":
         raise UsageError(f"{name} holds {array.dtype} values; pass an array of real or complex numbers")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    # No GPU has long doubles.
+    narrowed = {"g": np.float64, "G": np.complex128}.get(array.dtype.char)
+    return array.astype(narrowed or array.dtype.newbyteorder("="), copy=False)
 
 
 def as_rows(x: Any) -> tuple[Array, tuple[int, ...]]:

@@ -108,7 +108,13 @@ def test_kills_at_random_moments_give_the_same_rows():
     save("in/long.cf32", steady(64 * 3000))
     chance = random.Random(0)
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
-        process = subprocess.Popen(command("--batch", str(chance.randint(1, 5))), stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(
+            command("--batch", str(chance.randint(1, 5))),
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell's background job ignores SIGINT, and its children would inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
         wait_for_more_parts(process, len(parts("out.parquet.partial")) + 3)
         time.sleep(chance.uniform(0, 0.03))
         process.send_signal(stop)
