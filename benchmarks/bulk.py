@@ -17,8 +17,8 @@ import numpy as np
 import gpufp
 from benchmarks.measuring import announced_backend, print_markdown
 from gpufp.device import Backend
+from gpufp.jobs.bench import seconds_for
 from gpufp.simulate import reference_segments, write_capture
-from gpufp.speed import seconds_for
 
 
 def rate_rows(folder: Path, backend: Backend) -> Iterator[tuple[str, ...]]:

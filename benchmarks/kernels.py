@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 from benchmarks.measuring import announced_backend, print_markdown
 from gpufp.device import Backend, Kernel
+from gpufp.jobs.bench import differences, stage_seconds
 from gpufp.simulate import reference_segments
-from gpufp.speed import differences, stage_seconds
 from gpufp.transforms.steady_state import Settings
 from tests.support.nvrtc import FILES, compiler_report
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from gpufp.device import Backend, select_backend
-from gpufp.speed import machine_name
+from gpufp.jobs.bench import machine_name
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:

@@ -14,8 +14,8 @@ import gpufp
 from benchmarks.baselines import plain_numpy
 from benchmarks.measuring import announced_backend, cpu_seconds, print_markdown
 from gpufp.device import Backend, cpu_count
+from gpufp.jobs.bench import WORST_TOLERANCE, seconds_for
 from gpufp.simulate import reference_segments
-from gpufp.speed import WORST_TOLERANCE, seconds_for
 from tests.support import definitions
 
 CHECKED = 16

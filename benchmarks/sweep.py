@@ -23,8 +23,8 @@ import gpufp
 from benchmarks.measuring import announced_backend, cpu_seconds, print_markdown
 from gpufp.device import Backend
 from gpufp.features.pipeline import FAMILIES
+from gpufp.jobs.bench import seconds_for
 from gpufp.simulate import labelled_bursts, reference_segments, study_transients, write_capture
-from gpufp.speed import seconds_for
 
 Rows = Iterator[tuple[object, ...]]
 LLOYD_ITERATIONS = 15

@@ -12,54 +12,54 @@ __version__ = "0.1.0"
 _HOMES = {
     "Capture": "captures",
     "FeatureExtractor": "features.extractor",
-    "Fingerprinter": "fingerprinter",
+    "Fingerprinter": "recognition.fingerprinter",
     "GreyRelationalClassifier": "models.grey",
     "PCA": "models.pca",
     "TransientClassifier": "features.transient_method",
     "TransientEnvelopes": "features.transient_method",
     "bispectrum": "transforms.bispectrum",
-    "cluster": "clustering",
+    "cluster": "recognition.clustering",
     "denoise": "transforms.denoise",
     "entropies": "transforms.steady_state",
     "envelope": "transforms.envelope",
-    "evaluate": "evaluation",
-    "extract": "bulk.tables",
+    "evaluate": "recognition.evaluation",
+    "extract": "jobs.streaming",
     "find_bursts": "bursts",
-    "identify": "bulk.tables",
-    "load": "fingerprinter",
+    "identify": "jobs.streaming",
+    "load": "recognition.fingerprinter",
     "open_capture": "captures",
-    "read_bursts": "bulk.gathering",
+    "read_bursts": "jobs.gathering",
     "spwvd": "transforms.spwvd",
-    "train": "bulk.training",
-    "vote": "verdicts",
+    "train": "jobs.training",
+    "vote": "recognition.verdicts",
 }
 _PACKAGES = ("plot", "simulate")
 
 if TYPE_CHECKING:
     from gpufp import plot as plot
     from gpufp import simulate as simulate
-    from gpufp.bulk.gathering import read_bursts as read_bursts
-    from gpufp.bulk.tables import extract as extract
-    from gpufp.bulk.tables import identify as identify
-    from gpufp.bulk.training import train as train
     from gpufp.bursts import find_bursts as find_bursts
     from gpufp.captures import Capture as Capture
     from gpufp.captures import open_capture as open_capture
-    from gpufp.clustering import cluster as cluster
-    from gpufp.evaluation import evaluate as evaluate
     from gpufp.features.extractor import FeatureExtractor as FeatureExtractor
     from gpufp.features.transient_method import TransientClassifier as TransientClassifier
     from gpufp.features.transient_method import TransientEnvelopes as TransientEnvelopes
-    from gpufp.fingerprinter import Fingerprinter as Fingerprinter
-    from gpufp.fingerprinter import load as load
+    from gpufp.jobs.gathering import read_bursts as read_bursts
+    from gpufp.jobs.streaming import extract as extract
+    from gpufp.jobs.streaming import identify as identify
+    from gpufp.jobs.training import train as train
     from gpufp.models.grey import GreyRelationalClassifier as GreyRelationalClassifier
     from gpufp.models.pca import PCA as PCA
+    from gpufp.recognition.clustering import cluster as cluster
+    from gpufp.recognition.evaluation import evaluate as evaluate
+    from gpufp.recognition.fingerprinter import Fingerprinter as Fingerprinter
+    from gpufp.recognition.fingerprinter import load as load
+    from gpufp.recognition.verdicts import vote as vote
     from gpufp.transforms.bispectrum import bispectrum as bispectrum
     from gpufp.transforms.denoise import denoise as denoise
     from gpufp.transforms.envelope import envelope as envelope
     from gpufp.transforms.spwvd import spwvd as spwvd
     from gpufp.transforms.steady_state import entropies as entropies
-    from gpufp.verdicts import vote as vote
 else:
     __all__ = ["GpufpError", "GpufpWarning", *_HOMES, *_PACKAGES]
 

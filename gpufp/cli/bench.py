@@ -15,7 +15,7 @@ from gpufp.errors import DeviceError, FileError
 if TYPE_CHECKING:
     import numpy as np
 
-    from gpufp.speed import SpeedReport
+    from gpufp.jobs.bench import SpeedReport
 
 _DISTINCT_SAMPLES = 1 << 21
 _FILES = ("bench.json", "bench.md", "bench.png")
@@ -44,9 +44,9 @@ def bench(
       gpufp bench
       gpufp bench capture.sigmf-meta --segment 4096
     """
-    from gpufp.bulk.options import take
+    from gpufp.dataset.options import take
     from gpufp.device import select_backend
-    from gpufp.speed import measure
+    from gpufp.jobs.bench import measure
     from gpufp.transforms.steady_state import Settings
 
     settings, backend = take(Settings, options), select_backend(device)

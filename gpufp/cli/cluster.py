@@ -44,8 +44,8 @@ def cluster(
       gpufp cluster captures/ -o clusters.csv --report clusters.html
       gpufp cluster captures/ --emitters 6 -o clusters.csv
     """
-    from gpufp.bulk.clusters import cluster_files
-    from gpufp.bulk.saved import open_table
+    from gpufp.jobs.clusters import cluster_files
+    from gpufp.tables.saved import open_table
 
     check_report(report, overwrite, inputs, output, options["labels"])
     grouping = {name: options.pop(name) for name in _FEATURES}

@@ -113,10 +113,10 @@ def _score(capture: Path, verdicts: Path) -> Score:
     """A burst that was sent is matched with the row that overlaps it most, if that is by half of each."""
     import numpy as np
 
-    from gpufp.bulk.saved import open_table
     from gpufp.captures import open_capture
     from gpufp.models.labels import UNKNOWN
     from gpufp.simulate import make_emitters
+    from gpufp.tables.saved import open_table
 
     rows, known = open_table(verdicts).read(), {emitter.name for emitter in make_emitters(_KNOWN)}
     starts, said = rows["start"].to_numpy(), rows["emitter"].to_pylist()

@@ -67,8 +67,8 @@ def _devices() -> Iterator[Finding]:
 
 def _kernels() -> Finding:
     from gpufp.device import select_backend
+    from gpufp.jobs.bench import differences
     from gpufp.simulate import reference_segments
-    from gpufp.speed import differences
     from gpufp.transforms.steady_state import Settings
 
     try:

@@ -14,9 +14,9 @@ from gpufp.cli.results import counted, fail_if_any, print_json, print_table
 from gpufp.errors import FileError, UsageError
 
 if TYPE_CHECKING:
-    from gpufp.bulk.gathering import Gathered
-    from gpufp.fingerprinter import Fingerprinter
-    from gpufp.results import Evaluation, Rate
+    from gpufp.jobs.gathering import Gathered
+    from gpufp.recognition.fingerprinter import Fingerprinter
+    from gpufp.recognition.results import Evaluation, Rate
 
 _FOLDS = 5
 
@@ -50,9 +50,10 @@ def evaluate(
       gpufp evaluate known/ --report accuracy.html
       gpufp evaluate monday/ --test friday/
     """
-    from gpufp import evaluation
-    from gpufp.bulk import saved, tables, training
     from gpufp.device import select_backend
+    from gpufp.jobs import streaming, training
+    from gpufp.recognition import evaluation
+    from gpufp.tables import saved
 
     if sum(given is not None for given in (test or None, model, folds)) > 1 or (test_labels and not test):
         raise UsageError("--test, --model and --folds each choose the split, so give one; --test-labels needs --test")
@@ -64,7 +65,7 @@ def evaluate(
     trained = like = None
     if model:
         trained = _loaded(model, options)
-        like = tables.cutting_of(trained, model)
+        like = streaming.cutting_of(trained, model)
     judged = training.take_model(options)
     bursts = tested = _read(trained or judged, inputs, options | {"like": like})
     failures = list(bursts.failures)
@@ -91,7 +92,7 @@ def evaluate(
 
 
 def _loaded(path: Path, options: dict[str, Any]) -> "Fingerprinter":
-    from gpufp.fingerprinter import load
+    from gpufp.recognition.fingerprinter import load
 
     for name in (*shared.MODEL, *shared.CUTTING):
         if options[name] is not None and options[name] is not False:
@@ -100,7 +101,7 @@ def _loaded(path: Path, options: dict[str, Any]) -> "Fingerprinter":
 
 
 def _read(model: "Fingerprinter", inputs: list[str], options: dict[str, Any]) -> "Gathered":
-    from gpufp.bulk.training import bursts_for
+    from gpufp.jobs.training import bursts_for
 
     with progress_bar("reading") as progress:
         return bursts_for(model, inputs, progress=progress, **options)
@@ -134,7 +135,7 @@ def _with_split_of(result: "Evaluation", learned: "Gathered", tested: "Gathered"
 
 
 def _print(result: "Evaluation", as_json: bool, facts: dict[str, Any]) -> None:
-    from gpufp.results import Rate
+    from gpufp.recognition.results import Rate
 
     if sys.stdout.isatty() and not as_json:
         print(printable(str(result)))

@@ -34,16 +34,16 @@ def extract(
       gpufp extract captures/ -o features.parquet
       gpufp extract day.iq --dtype cs16 --cut fixed --features entropies -o day.csv
     """
-    from gpufp.bulk import tables
+    from gpufp.jobs import streaming
 
     options["ignore"] = options["ignore"] or ()
     with job_progress("extracting") as progress:
-        summary = tables.extract(
+        summary = streaming.extract(
             inputs, output, features=features, device=device, overwrite=overwrite, progress=progress, **options
         )
     announce(summary)
     if annotations:
-        from gpufp.bulk.exports import export_annotations
+        from gpufp.jobs.exports import export_annotations
 
         say(f"wrote annotations for {counted(export_annotations(summary, annotations), 'input')} under {annotations}")
     if as_json:

@@ -41,19 +41,20 @@ def identify(
     Example:
       gpufp identify site.gpufp captures/ -o verdicts.csv --report verdicts.html
     """
-    from gpufp.bulk import exports, saved, tables
+    from gpufp.jobs import exports, streaming
+    from gpufp.tables import saved
 
     check_report(report, overwrite, inputs, output, model, options["labels"])
     options |= {"cut": cut, "threshold": threshold, "device": device, "overwrite": overwrite}
     with job_progress("identifying") as progress:
-        summary = tables.identify(model, inputs, output, progress=progress, **options)
+        summary = streaming.identify(model, inputs, output, progress=progress, **options)
     announce(summary)
     if annotations:
         written = exports.export_annotations(summary, annotations)
         say(f"wrote annotations for {counted(written, 'input')} under {annotations}")
     if report:
         with writing_report(report):
-            from gpufp.fingerprinter import load
+            from gpufp.recognition.fingerprinter import load
             from gpufp.report.tables import write_identify_report
 
             table, loaded = saved.open_table(output), load(model, device="cpu")

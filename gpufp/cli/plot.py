@@ -57,10 +57,10 @@ def plot(
       gpufp plot later.sigmf-meta --kind spwvd --burst 3 -o burst.png
       gpufp plot known/ --kind map -o map.png
     """
-    from gpufp.bulk.inputs import check_not_an_input
-    from gpufp.bulk.saved import open_table
+    from gpufp.dataset.inputs import check_not_an_input
     from gpufp.device import select_backend
     from gpufp.plot import capture, files, saving, sources
+    from gpufp.tables.saved import open_table
 
     kind = kind.lower()
     check_choice("--kind", kind, _TAKEN_BY)
@@ -92,7 +92,7 @@ def plot(
 def _loaded(model: Path | None, device: str) -> Any:
     if model is None:
         return None
-    from gpufp.fingerprinter import load
+    from gpufp.recognition.fingerprinter import load
 
     return load(model, device=device)
 

@@ -12,10 +12,10 @@ def check_report(path: Path | None, overwrite: bool, inputs: list[str], *others:
     """Raises before the work begins if the report could not be written. `others` are the job's other files."""
     if path is None:
         return
-    from gpufp.bulk.inputs import check_not_an_input
-    from gpufp.bulk.saved import is_table
     from gpufp.captures import find_sources
+    from gpufp.dataset.inputs import check_not_an_input
     from gpufp.plot.saving import PAGES, check_destination
+    from gpufp.tables.saved import is_table
 
     check_destination(path, PAGES, overwrite)
     for other in [*filter(None, others), *map(Path, filter(is_table, inputs))]:

@@ -9,8 +9,8 @@ from gpufp.cli.progress import printable, rate_text, say
 from gpufp.errors import UsageError
 
 if TYPE_CHECKING:
-    from gpufp.bulk.inputs import Failure
-    from gpufp.bulk.stored_job import JobSummary
+    from gpufp.dataset.inputs import Failure
+    from gpufp.jobs.stored_job import JobSummary
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -11,7 +11,7 @@ from gpufp.cli.reports import check_report, writing_report
 from gpufp.cli.results import counted, fail_if_any, print_json, print_table
 
 if TYPE_CHECKING:
-    from gpufp.bulk.training import Trained
+    from gpufp.jobs.training import Trained
 
 _REPORT_FOLDS = 3
 
@@ -37,8 +37,8 @@ def train(
       gpufp train known/ -o site.gpufp
       gpufp train captures/ --labels labels.csv --segment 512 -o site.gpufp
     """
-    from gpufp.bulk import training
     from gpufp.device import select_backend
+    from gpufp.jobs import training
 
     check_report(report, overwrite, inputs, output, add_to, options["labels"])
     with progress_bar("training") as progress:
@@ -73,15 +73,16 @@ def _write_report(
 ) -> None:
     from sklearn.base import clone
 
-    from gpufp.bulk import saved, tables, training
-    from gpufp.evaluation import evaluate
+    from gpufp.jobs import streaming, training
+    from gpufp.recognition.evaluation import evaluate
     from gpufp.report.models import write_model_report
+    from gpufp.tables import saved
 
     model, bursts, result = trained.model, trained.bursts, None
     if trained.already_finished and not any(map(saved.is_table, inputs)):
         training.take_model(options)
         with progress_bar("reading") as progress:
-            like = tables.cutting_of(model, output)
+            like = streaming.cutting_of(model, output)
             bursts = training.bursts_for(model, inputs, like=like, progress=progress, **options)
     if bursts and not adds:
         with progress_bar("cross-validating", _REPORT_FOLDS, "folds") as progress:

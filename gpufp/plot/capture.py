@@ -11,16 +11,16 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.figure import Figure
 
-from gpufp.bulk.inputs import PathName, Progress
-from gpufp.bulk.saved import SavedTable, open_table
 from gpufp.bursts import find_bursts
 from gpufp.captures import Capture, ReadOptions
+from gpufp.dataset.inputs import PathName, Progress
 from gpufp.device import select_backend
 from gpufp.errors import UsageError, check_whole
 from gpufp.plot import style
 from gpufp.plot.marks import Marks, found_marks, given_marks, stored_marks
 from gpufp.plot.sources import Subject
 from gpufp.plot.waterfall import COLUMNS, waterfall
+from gpufp.tables.saved import SavedTable, open_table
 from gpufp.transforms.segments import MIN_SAMPLES, as_numbers
 
 SIZE = (11.0, 5.0)
@@ -92,7 +92,7 @@ def spectrogram(
     if isinstance(x, Capture) and (sample_rate or center_frequency):
         raise UsageError("an open capture has its own rate and centre; give them to open_capture")
     if isinstance(model, str | os.PathLike):
-        from gpufp.fingerprinter import load
+        from gpufp.recognition.fingerprinter import load
 
         model = load(model, device=device)
     saved = None if table is None else open_table(table)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gpufp.bulk.inputs import Progress
-from gpufp.bulk.saved import SavedTable
+from gpufp.dataset.inputs import Progress
 from gpufp.plot import burst, style
 from gpufp.plot.capture import draw_capture
 from gpufp.plot.maps import draw_map, located
 from gpufp.plot.marks import Marks, found_marks, stored_marks
 from gpufp.plot.sources import Subject
+from gpufp.tables.saved import SavedTable
 from gpufp.transforms.steady_state import Settings
 
 TRANSFORM_OPTIONS = {

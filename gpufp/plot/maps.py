@@ -41,7 +41,7 @@ def located(x: Any, labels: Any, model: Any, device: str) -> tuple[np.ndarray, n
     if labels is not None and np.shape(labels) != (count := count_rows(by_length(x)),):
         raise UsageError(f"there are {count:,} bursts, and labels has shape {np.shape(labels)}; give one for each")
     if model is None:
-        from gpufp.clustering import cluster
+        from gpufp.recognition.clustering import cluster
 
         found = cluster(x, device=device)
         points, labels = (

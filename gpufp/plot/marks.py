@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from gpufp.bulk.inputs import Input, Progress
-from gpufp.bulk.saved import SavedTable
+from gpufp.dataset.inputs import Input, Progress
 from gpufp.errors import FileError, UsageError
 from gpufp.plot.sources import MOST_SEARCHED, Subject
+from gpufp.tables.saved import SavedTable
 
 MOST_MARKS = 1500
 UNNAMED, UNUSABLE = "bursts", "no verdict"

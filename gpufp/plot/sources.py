@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.gathering import read_rows
-from gpufp.bulk.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
-from gpufp.bulk.options import CutOptions, Finding, check_all_taken, take_detection
-from gpufp.bulk.settling import sample_spans, with_plan, with_tuning
-from gpufp.bulk.spans import Position, Spans, Stretch, detects, find_spans
-from gpufp.bulk.tables import cutting_of
 from gpufp.captures import Capture, ReadOptions, Source, find_sources
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
+from gpufp.dataset.options import CutOptions, Finding, check_all_taken, take_detection
+from gpufp.dataset.settling import sample_spans, with_plan, with_tuning
+from gpufp.dataset.spans import Position, Spans, Stretch, detects, find_spans
 from gpufp.device import Backend
 from gpufp.errors import UsageError
+from gpufp.jobs.gathering import read_rows
+from gpufp.jobs.streaming import cutting_of
 from gpufp.models.folds import at_most
 
 if TYPE_CHECKING:
-    from gpufp.fingerprinter import Fingerprinter
+    from gpufp.recognition.fingerprinter import Fingerprinter
 
 MOST_SEARCHED = 1 << 28
 _STRETCH = 1 << 24

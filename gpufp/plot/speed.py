@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from gpufp.jobs.bench import SpeedReport
 from gpufp.plot.style import COLOURS, FAINT, dress, new_figure, shortened
-from gpufp.speed import SpeedReport
 
 
 def speed_chart(report: SpeedReport) -> Figure:

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from gpufp.models.labels import UNKNOWN
 from gpufp.plot import style
 from gpufp.plot.maps import draw_map
+from gpufp.recognition.results import Rate
 from gpufp.report.page import picture
 from gpufp.report.tally import NOVELTY_EDGES
-from gpufp.results import Rate
 
 _TREND_STEPS, _LEAST_A_STEP = 10, 12
 

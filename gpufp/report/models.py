@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gpufp.bulk.gathering import Gathered
-from gpufp.fingerprinter import Fingerprinter
+from gpufp.jobs.gathering import Gathered
 from gpufp.models.folds import at_most
 from gpufp.plot import style
 from gpufp.plot.maps import located
+from gpufp.recognition.fingerprinter import Fingerprinter
+from gpufp.recognition.results import Evaluation
 from gpufp.report import charts, sections
 from gpufp.report.page import MOST_ROWS, write_page
 from gpufp.report.tally import novelty_counts
-from gpufp.results import Evaluation
 
 _MOST_POINTS = 2500
 

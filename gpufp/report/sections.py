@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from gpufp.bulk.saved import SavedTable
 from gpufp.errors import GpufpError
 from gpufp.plot import style
 from gpufp.plot.capture import draw_capture
@@ -14,6 +13,7 @@ from gpufp.plot.marks import MOST_MARKS, Marks, stored_marks
 from gpufp.report import charts
 from gpufp.report.page import MOST_ROWS, picture
 from gpufp.report.tally import Clock, Tally
+from gpufp.tables.saved import SavedTable
 from gpufp.transforms.segments import MIN_SAMPLES
 
 _VIEWS = {"wide": ((10.5, 3.5), 48), "narrow": ((4.6, 3.4), 16)}

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy.special import betaincinv
 
-from gpufp.bulk.inputs import Input
-from gpufp.bulk.saved import SavedTable
+from gpufp.dataset.inputs import Input
 from gpufp.models.labels import UNKNOWN
 from gpufp.plot import style
 from gpufp.plot.marks import cluster_name
+from gpufp.recognition.results import Rate
 from gpufp.report import charts, sections
 from gpufp.report.page import MOST_ROWS, write_page
 from gpufp.report.tally import SNR_EDGES, Clock, Tally, VerdictTally
-from gpufp.results import Rate
+from gpufp.tables.saved import SavedTable
 
 if TYPE_CHECKING:
-    from gpufp.fingerprinter import Fingerprinter
+    from gpufp.recognition.fingerprinter import Fingerprinter
 
 _SNR_STEPS, _LEAST_A_STEP = 10, 12
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpufp.bulk.inputs import Input
+from gpufp.dataset.inputs import Input
 
 TIME_BINS = 300
 SNR_EDGES = np.arange(-30.0, 121.0)

@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpufp
-from gpufp.bulk.output import Output
-from gpufp.bulk.saved import open_table
 from gpufp.errors import FileError, GpufpWarning, UsageError
+from gpufp.tables.output import Output
+from gpufp.tables.saved import open_table
 from tests.bulk.making import SMALL, SMALL_FLAGS, assert_same_table, extracted, save, steady
 
 JOB = SMALL | {"cut": "fixed", "segment": 64, "batch": 10, "device": "cpu"}

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpufp
-from gpufp.bulk.exports import export_annotations
 from gpufp.device import select_backend
 from gpufp.errors import GpufpWarning, UsageError
+from gpufp.jobs.exports import export_annotations
 from tests.bulk.making import (
     SMALL,
     assert_close,

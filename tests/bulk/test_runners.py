@@ -7,8 +7,8 @@ import socket
 import numpy as np
 import pytest
 
-from gpufp.bulk.runners import Placement, open_runner
 from gpufp.errors import DeviceError
+from gpufp.jobs.runners import Placement, open_runner
 from tests.bulk.making import assert_same_table, extracted, noise, save, save_sigmf, steady
 
 distributed = pytest.importorskip("distributed")
@@ -65,7 +65,7 @@ def test_a_local_cluster_listens_on_loopback_alone():
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr("gpufp.bulk.runners._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("gpufp.jobs.runners._CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpufp
-from gpufp.bulk.aligning import channel_errors
-from gpufp.bulk.exports import file_votes
+from gpufp.dataset.aligning import channel_errors
 from gpufp.errors import FileError, GpufpWarning, UsageError
+from gpufp.jobs.exports import file_votes
 from tests.bulk.making import noise, preamble, save, save_sigmf, steady
 
 pytest.importorskip("xgboost")

@@ -137,7 +137,7 @@ def test_bench_leaves_other_peoples_files_alone(run):
 def test_doctor_names_what_to_mend(run, monkeypatch, driver, status, words):
     pytest.importorskip("xgboost")
     monkeypatch.setattr(gpufp.device, "driver_version", lambda: driver)
-    monkeypatch.setattr(gpufp.device, "cuda_backend", gpufp.device.cuda_backend.__wrapped__)
+    monkeypatch.setattr(gpufp.device, "cuda_backend", gpufp.device._started.__wrapped__)
     monkeypatch.setitem(sys.modules, "cupy", None)
     found, out, _ = run("doctor", "--json")
     assert found == status and words in {each["check"]: each for each in json.loads(out)}["gpu"]["detail"]
@@ -155,6 +155,6 @@ def test_ctrl_c_says_how_to_continue(run, monkeypatch):
     def interrupted(*args, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gpufp.bulk.tables.extract", interrupted)
+    monkeypatch.setattr("gpufp.jobs.streaming.extract", interrupted)
     status, out, err = run("extract", "day.cf32", "-o", "day.csv")
     assert (status, out) == (130, "") and "the same command continues" in err

@@ -19,6 +19,6 @@ def testing():
 def model(training):
     """Shared, so never change it."""
     pytest.importorskip("xgboost")
-    from gpufp.fingerprinter import Fingerprinter
+    from gpufp.recognition.fingerprinter import Fingerprinter
 
     return Fingerprinter(device="cpu").fit(*training)

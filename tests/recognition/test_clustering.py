@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from gpufp import clustering
-from gpufp.clustering import cluster
 from gpufp.device import select_backend
 from gpufp.errors import UsageError
 from gpufp.models.grouping import Library, by_density
+from gpufp.recognition import clustering
+from gpufp.recognition.clustering import cluster
 from gpufp.simulate import Channel, labelled_bursts
 
 SIX = labelled_bursts(6, bursts=30)

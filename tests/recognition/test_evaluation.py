@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from gpufp.errors import UsageError
-from gpufp.evaluation import evaluate
-from gpufp.fingerprinter import Fingerprinter
+from gpufp.recognition.evaluation import evaluate
+from gpufp.recognition.fingerprinter import Fingerprinter
 from gpufp.simulate import Channel, labelled_bursts, make_emitters
 from tests.recognition.conftest import CHANNEL
 

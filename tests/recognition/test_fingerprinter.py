@@ -10,7 +10,7 @@ from gpufp.errors import GpufpWarning, UsageError
 from gpufp.features.extractor import FeatureExtractor
 from gpufp.features.spectral import Profiles
 from gpufp.features.transient_method import TransientClassifier
-from gpufp.fingerprinter import Fingerprinter
+from gpufp.recognition.fingerprinter import Fingerprinter
 from gpufp.simulate import Channel, labelled_bursts, make_emitters, study_qpsk
 from tests.recognition.conftest import CHANNEL
 from tests.recognition.signals import noise

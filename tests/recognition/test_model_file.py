@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from gpufp.device import CPU
 from gpufp.errors import FileError, UsageError
 from gpufp.features.pipeline import by_length
-from gpufp.fingerprinter import Fingerprinter, load
 from gpufp.models import archive
+from gpufp.recognition.fingerprinter import Fingerprinter, load
 from gpufp.simulate import labelled_bursts
 
 pytest.importorskip("xgboost")

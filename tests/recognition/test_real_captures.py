@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from benchmarks import recognition_data as trials
-from gpufp.clustering import cluster
-from gpufp.fingerprinter import Fingerprinter
+from gpufp.recognition.clustering import cluster
+from gpufp.recognition.fingerprinter import Fingerprinter
 
 pytest.importorskip("xgboost")
 

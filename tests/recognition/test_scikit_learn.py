@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpufp.features.extractor import FeatureExtractor
 from gpufp.features.pipeline import by_length
-from gpufp.fingerprinter import Fingerprinter
+from gpufp.recognition.fingerprinter import Fingerprinter
 
 pytest.importorskip("xgboost")
 
@@ -46,7 +46,7 @@ def as_signals(x):
     expected_failed_checks=lambda estimator: EXCEPTIONS | (CLASSIFIER_EXCEPTIONS if is_classifier(estimator) else {}),
 )
 def test_estimator_checks(estimator, check, monkeypatch):
-    monkeypatch.setattr("gpufp.fingerprinter.by_length", as_signals)
+    monkeypatch.setattr("gpufp.recognition.fingerprinter.by_length", as_signals)
     monkeypatch.setattr("gpufp.features.extractor.by_length", as_signals)
     check(estimator)
 

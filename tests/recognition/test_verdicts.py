@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufp.errors import UsageError
-from gpufp.verdicts import vote
+from gpufp.recognition.verdicts import vote
 
 BALLOTS = st.lists(st.tuples(st.integers(0, 3), st.sampled_from("abc"), st.booleans(), st.booleans()), max_size=40)
 

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.inputs import survey
 from gpufp.captures import ReadOptions, find_sources
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.inputs import survey
 from gpufp.report.page import MOST_ROWS
 from gpufp.report.tables import tally_verdicts, write_identify_report
 from tests.plot.scenes import Page

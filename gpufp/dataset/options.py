@@ -3,10 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar
 
-from gpufp.bulk.cutting import DEFAULT_SEGMENT, Cutting
-from gpufp.bulk.inputs import PathName
 from gpufp.bursts import ChannelPlan, DetectionSettings
 from gpufp.captures import ReadOptions
+from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting
+from gpufp.dataset.inputs import PathName
 from gpufp.errors import UsageError, check_whole
 
 Group = TypeVar("Group")

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gpufp.bulk.inputs import PathName
-from gpufp.bulk.saved import open_table
-from gpufp.bulk.stored_job import JobSummary
 from gpufp.captures import Annotation, write_annotations
-from gpufp.verdicts import vote
+from gpufp.dataset.inputs import PathName
+from gpufp.jobs.stored_job import JobSummary
+from gpufp.recognition.verdicts import vote
+from gpufp.tables.saved import open_table
 
 
 def _by_file(path: Path, columns: list[str]) -> Iterator[tuple[str, pa.Table]]:

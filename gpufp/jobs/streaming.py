@@ -8,24 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.bulk.cutting import DEFAULT_SEGMENT, Cutting
-from gpufp.bulk.gathering import read_rows
-from gpufp.bulk.inputs import Input, PathName, Progress
-from gpufp.bulk.job import Pace, run_job
-from gpufp.bulk.manifest import file_digest
-from gpufp.bulk.options import CutOptions, Finding, Sizes, check_all_taken, take, take_detection
-from gpufp.bulk.output import LEARNED, Output
-from gpufp.bulk.rows import Computation, Features, Verdicts, Work
-from gpufp.bulk.runners import Placement, open_runner
-from gpufp.bulk.settling import sample_spans, tunings, with_plan, with_tuning
-from gpufp.bulk.spans import Position, Spans, detects
-from gpufp.bulk.stored_job import JobSummary, Request, run_stored_job
+from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting
+from gpufp.dataset.inputs import Input, PathName, Progress
+from gpufp.dataset.options import CutOptions, Finding, Sizes, check_all_taken, take, take_detection
+from gpufp.dataset.settling import sample_spans, tunings, with_plan, with_tuning
+from gpufp.dataset.spans import Position, Spans, detects
 from gpufp.device import Backend
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.features.feature_set import FeatureSet, parse_ignore
 from gpufp.features.pipeline import DEFAULT_FEATURES, by_length
+from gpufp.jobs.gathering import read_rows
+from gpufp.jobs.job import Pace, run_job
+from gpufp.jobs.rows import Computation, Features, Verdicts, Work
+from gpufp.jobs.runners import Placement, open_runner
+from gpufp.jobs.stored_job import JobSummary, Request, run_stored_job
 from gpufp.models.archive import read_archive, write_archive
 from gpufp.models.folds import at_most
+from gpufp.tables.manifest import file_digest
+from gpufp.tables.output import LEARNED, Output
 from gpufp.transforms.steady_state import Settings
 
 _BURSTS_TO_LEARN_FROM = 512

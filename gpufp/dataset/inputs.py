@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from gpufp.bulk.cutting import Cutting
 from gpufp.captures import Capture, ReadOptions, SampleType, Source, Span
 from gpufp.captures.problems import read_error
 from gpufp.captures.stores import FileStore
+from gpufp.dataset.cutting import Cutting
 from gpufp.errors import FileError, GpufpError, GpufpWarning, UsageError
 
 PathName: TypeAlias = str | os.PathLike[str]

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.inputs import Input
-from gpufp.bulk.spans import Position, Spans, Stretch, detects, find_spans
 from gpufp.bursts import ChannelPlan, choose_plan
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.inputs import Input
+from gpufp.dataset.spans import Position, Spans, Stretch, detects, find_spans
 from gpufp.device import Backend
 
 _MOST_INPUTS = 256

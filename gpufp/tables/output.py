@@ -14,7 +14,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpufp.bulk.manifest import (
+from gpufp.captures import write_csv
+from gpufp.dataset.spans import Position
+from gpufp.errors import FileError
+from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
+from gpufp.tables.manifest import (
     MANIFEST,
     PARTIAL_SUFFIX,
     difference,
@@ -24,11 +28,7 @@ from gpufp.bulk.manifest import (
     read_manifest,
     write_manifest,
 )
-from gpufp.bulk.parts import FOOTER_KEY, Part
-from gpufp.bulk.spans import Position
-from gpufp.captures import write_csv
-from gpufp.errors import FileError
-from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
+from gpufp.tables.parts import FOOTER_KEY, Part
 
 LEARNED = "_learned.gpufp"
 _LOCK = "_lock"

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.inputs import Failure, Input, failure_of, marks_of
 from gpufp.bursts import Reader, detect, receiver_dc
 from gpufp.captures import Capture, Piece, decode
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.inputs import Failure, Input, failure_of, marks_of
 from gpufp.device import CPU, Array, Backend
 from gpufp.errors import FileError
 

@@ -12,11 +12,11 @@ from sklearn.base import clone
 from gpufp.device import select_backend
 from gpufp.errors import UsageError, check_whole
 from gpufp.features.pipeline import by_length, count_rows, usable_bursts
-from gpufp.fingerprinter import Fingerprinter
 from gpufp.models.folds import Folds, make_folds
 from gpufp.models.intervals import accuracy_interval
 from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
-from gpufp.results import Contribution, Evaluation, Rate
+from gpufp.recognition.fingerprinter import Fingerprinter
+from gpufp.recognition.results import Contribution, Evaluation, Rate
 
 SNRS_DB = (20, 10, 5, 0, -5)
 _MOST_PROBED, _MOST_PROBED_SAMPLES = 1000, 1 << 24

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from gpufp.bulk.inputs import PathName
-from gpufp.bulk.manifest import MANIFEST, PARTIAL_SUFFIX, is_csv, manifest_path, read_manifest
-from gpufp.bulk.parts import COLUMN_TYPES, TEXT_COLUMNS
 from gpufp.captures import unescape_text
 from gpufp.captures.problems import parsing
+from gpufp.dataset.inputs import PathName
 from gpufp.errors import FileError
+from gpufp.tables.manifest import MANIFEST, PARTIAL_SUFFIX, is_csv, manifest_path, read_manifest
+from gpufp.tables.parts import COLUMN_TYPES, TEXT_COLUMNS
 
 
 @dataclass(frozen=True)

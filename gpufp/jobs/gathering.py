@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.bulk.aligning import with_channels_in_line
-from gpufp.bulk.cutting import MAX_SEGMENT, Cutting
-from gpufp.bulk.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
-from gpufp.bulk.job import Pace
-from gpufp.bulk.options import CutOptions, Finding, check_all_taken
-from gpufp.bulk.reading import SpanReader
-from gpufp.bulk.runners import Threads
-from gpufp.bulk.settling import with_plan, with_tuning
-from gpufp.bulk.spans import Position, Spans, find_spans, stretches
 from gpufp.captures import Source, find_sources
+from gpufp.dataset.aligning import with_channels_in_line
+from gpufp.dataset.cutting import MAX_SEGMENT, Cutting
+from gpufp.dataset.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
+from gpufp.dataset.options import CutOptions, Finding, check_all_taken
+from gpufp.dataset.reading import SpanReader
+from gpufp.dataset.settling import with_plan, with_tuning
+from gpufp.dataset.spans import Position, Spans, find_spans, stretches
 from gpufp.device import Backend, select_backend
 from gpufp.errors import GpufpWarning, UsageError
+from gpufp.jobs.job import Pace
+from gpufp.jobs.runners import Threads
 
 MOST_SAMPLES = 1 << 30
 """The most that are held in memory: 8 GiB of IQ."""

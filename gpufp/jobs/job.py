@@ -6,13 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.inputs import Input, Progress
-from gpufp.bulk.output import Output
-from gpufp.bulk.parts import Part
-from gpufp.bulk.rows import Work
-from gpufp.bulk.runners import Runner
-from gpufp.bulk.spans import Position, Spans, detects, stretches
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.inputs import Input, Progress
+from gpufp.dataset.spans import Position, Spans, detects, stretches
+from gpufp.jobs.rows import Work
+from gpufp.jobs.runners import Runner
+from gpufp.tables.output import Output
+from gpufp.tables.parts import Part
 
 # A part is stored about this often, which bounds the work that a kill can lose.
 _SECONDS_A_BATCH = 0.75

@@ -22,9 +22,9 @@ from gpufp.models.classifier import Scores, Table
 from gpufp.models.folds import at_most
 from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
 from gpufp.models.trees import check_xgboost
-from gpufp.recogniser import Recogniser
+from gpufp.recognition.recogniser import Recogniser
+from gpufp.recognition.verdicts import Verdicts
 from gpufp.transforms.segments import STATUS_NAMES, Status
-from gpufp.verdicts import Verdicts
 
 METHODS = ("auto", "transient")
 AUTO_FEATURES = ("reference", "moments", "constellation", "transient", "entropies", "profiles")

@@ -12,8 +12,8 @@ from gpufp.features.pipeline import by_length
 from gpufp.models.grouping import Grouping, Library, by_density, clustered_axes, extended, judged, standardised
 from gpufp.models.labels import MOST_EMITTERS
 from gpufp.models.selection import columns_of
-from gpufp.recogniser import blocks_of
-from gpufp.results import Clustering
+from gpufp.recognition.recogniser import blocks_of
+from gpufp.recognition.results import Clustering
 from gpufp.transforms.segments import STATUS_NAMES, Status
 from gpufp.transforms.steady_state import Settings
 

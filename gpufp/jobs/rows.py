@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import pyarrow as pa
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.manifest import file_digest
-from gpufp.bulk.parts import VERDICT_TYPES, Part, encoded, rows_table, status_codes, with_clipping
-from gpufp.bulk.reading import SpanReader
-from gpufp.bulk.spans import Position, Spans, Stretch, find_spans
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.reading import SpanReader
+from gpufp.dataset.spans import Position, Spans, Stretch, find_spans
 from gpufp.device import Array, Backend, select_backend
 from gpufp.errors import FileError
 from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import by_length
+from gpufp.tables.manifest import file_digest
+from gpufp.tables.parts import VERDICT_TYPES, Part, encoded, rows_table, status_codes, with_clipping
 
 if TYPE_CHECKING:
-    from gpufp.fingerprinter import Fingerprinter
+    from gpufp.recognition.fingerprinter import Fingerprinter
 
 
 class Computation(Protocol):
@@ -47,7 +47,7 @@ class Features:
 
 @lru_cache(maxsize=2)
 def _loaded(path: Path, digest: str, threshold: float | None, device: str) -> "Fingerprinter":
-    from gpufp.fingerprinter import load
+    from gpufp.recognition.fingerprinter import load
 
     model = load(path, device=device)
     if threshold is not None:

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.spans import Spans
 from gpufp.bursts import ChannelPlan
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.spans import Spans
 from gpufp.device import Backend
 from gpufp.errors import UsageError
 from gpufp.features.feature_set import FeatureSet

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpufp.bulk.gathering import read_bursts
-from gpufp.bulk.inputs import Input, PathName, Progress
-from gpufp.bulk.options import CutOptions, Finding
-from gpufp.bulk.output import Output
-from gpufp.bulk.parts import Part, encoded, rows_table, status_codes, with_clipping
-from gpufp.bulk.spans import Position
-from gpufp.bulk.stored_job import JobSummary, Request, run_stored_job
-from gpufp.clustering import cluster
+from gpufp.dataset.inputs import Input, PathName, Progress
+from gpufp.dataset.options import CutOptions, Finding
+from gpufp.dataset.spans import Position
 from gpufp.device import select_backend
-from gpufp.results import Clustering
+from gpufp.jobs.gathering import read_bursts
+from gpufp.jobs.stored_job import JobSummary, Request, run_stored_job
+from gpufp.recognition.clustering import cluster
+from gpufp.recognition.results import Clustering
+from gpufp.tables.output import Output
+from gpufp.tables.parts import Part, encoded, rows_table, status_codes, with_clipping
 
 _ALL = 1 << 62
 _TYPES = {"cluster": pa.int64(), "x": pa.float32(), "y": pa.float32()}

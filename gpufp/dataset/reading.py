@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpufp.batching import shrinking_batches
-from gpufp.bulk.cutting import Cutting
-from gpufp.bulk.inputs import Failure, failure_of
-from gpufp.bulk.spans import Spans
 from gpufp.bursts import downconvert, downconvert_margin
 from gpufp.captures import SampleType, decode
+from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.inputs import Failure, failure_of
+from gpufp.dataset.spans import Spans
 from gpufp.device import Array, Backend
 from gpufp.errors import FileError
 
@@ -57,7 +57,8 @@ def _reads(rows: np.ndarray, kind: _Kind, cutting: Cutting) -> _Reads:
     begin = np.maximum(rows["start"] - round(cutting.lead * kind.step), rows["floor"])
     available = rows["start"] + rows["length"] - begin
     count = np.minimum(((available - 1) / kind.step).astype(np.int64) + 1, cutting.segment) * (available > 0)
-    is_whole = (count == cutting.segment) | (available == rows["ceiling"] - rows["floor"])
+    # A span that the user marked, which has no SNR, is used as it was given.
+    is_whole = (count == cutting.segment) | np.isnan(rows["snr_db"])
     count = np.where(is_whole, count, _standard_lengths(count))
     if not kind.is_converted:
         return _Reads(begin, count, 0 * begin, count)

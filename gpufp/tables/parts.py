@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpufp.bulk.spans import Position, Spans
+from gpufp.dataset.spans import Position, Spans
 from gpufp.transforms.segments import STATUS_NAMES, Status
 
 FOOTER_KEY = b"gpufp"

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpufp.bulk.gathering import Gathered, read_bursts
-from gpufp.bulk.inputs import Failure, PathName, Progress, check_not_an_input, files_of, stamp_of
-from gpufp.bulk.manifest import manifest_path
-from gpufp.bulk.saved import SavedTable, is_table, open_table
-from gpufp.bulk.tables import cutting_of
 from gpufp.captures import find_sources
 from gpufp.captures.label_matching import match_labels
+from gpufp.dataset.inputs import Failure, PathName, Progress, check_not_an_input, files_of, stamp_of
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.features.feature_set import parse_ignore
-from gpufp.fingerprinter import Fingerprinter, load
+from gpufp.jobs.gathering import Gathered, read_bursts
+from gpufp.jobs.streaming import cutting_of
+from gpufp.recognition.fingerprinter import Fingerprinter, load
+from gpufp.tables.manifest import manifest_path
+from gpufp.tables.saved import SavedTable, is_table, open_table
 from gpufp.transforms.steady_state import Settings
 
 

@@ -1,0 +1,1 @@
+"""Inputs to rows: discovery, labels, kinds, cutting and reading."""

@@ -1,0 +1,1 @@
+"""The estimator that names emitters, with its evaluation, clustering and verdicts."""

@@ -1,0 +1,1 @@
+"""Stored tables: their columns, their manifest, and how they are written and read."""
