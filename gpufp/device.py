@@ -33,6 +33,7 @@ _DLPACK_CUDA = (2, 13)
 MOST_STREAMS = 12
 """The most threads of a job that use one GPU at once. Each plans for this share of its memory."""
 _COMPUTE_CAPABILITY = (75, 76)
+_MOST_SHARED_MEMORY = 97
 _OLDEST_FOR_CUDA_13 = (7, 5)
 _of_thread = threading.local()
 _starting = threading.Lock()
@@ -98,6 +99,8 @@ class Backend:
     has_kernels = False
     is_gpu = False
     """Whether XGBoost and cuML can take this back end's arrays as they are."""
+    most_shared = 0
+    """The bytes of shared memory that one block may have: 64 KiB on Turing, 227 KiB on Hopper."""
     xp: Any = np
 
     @cached_property
@@ -109,8 +112,8 @@ class Backend:
         threads = cpu_count()
         return f"cpu ({threads} thread{'s' * (threads > 1)})"
 
-    def launch(self, kernel: Kernel, blocks: int, threads: int, *args: Any) -> None:
-        """Run a one-dimensional grid. No blocks is no work."""
+    def launch(self, kernel: Kernel, blocks: int, threads: int, *args: Any, shared: int = 0) -> None:
+        """Run a one-dimensional grid. No blocks is no work. `shared` is bytes of dynamic shared memory."""
         raise TypeError("the CPU has no kernels")
 
     def asarray(self, array: Any, dtype: DTypeLike | None = None) -> Array:
@@ -171,6 +174,7 @@ class Cuda(Backend):
         # CuPy loads these lazily, which is not safe when several threads come to them first.
         self._pinned = import_module("cupyx").empty_pinned
         self.fft = import_module("cupyx.scipy.fft")
+        self.most_shared = cupy.cuda.runtime.deviceGetAttribute(_MOST_SHARED_MEMORY, self.ordinal())
         self._streams_pool = cupy.cuda.MemoryPool()
 
     @property
@@ -178,9 +182,10 @@ class Cuda(Backend):
         runtime = self.xp.cuda.runtime
         return f"cuda ({runtime.getDeviceProperties(runtime.getDevice())['name'].decode()})"
 
-    def launch(self, kernel: Kernel, blocks: int, threads: int, *args: Any) -> None:
+    def launch(self, kernel: Kernel, blocks: int, threads: int, *args: Any, shared: int = 0) -> None:
         if blocks:
-            _compiled(self.xp, kernel)((int(blocks),), (int(threads),), tuple(map(kernel_argument, args)))
+            compiled = _compiled(self.xp, kernel, self.ordinal() if shared else 0, self.most_shared if shared else 0)
+            compiled((int(blocks),), (int(threads),), tuple(map(kernel_argument, args)), shared_mem=int(shared))
 
     def asarray(self, array: Any, dtype: DTypeLike | None = None) -> Array:
         if on_gpu(array) and not hasattr(array, "__cuda_array_interface__"):
@@ -255,9 +260,13 @@ def _new_constant(backend: Backend, ordinal: int, make: Callable[..., np.ndarray
 
 
 @lru_cache(maxsize=256)
-def _compiled(cupy: Any, kernel: Kernel) -> Any:
+def _compiled(cupy: Any, kernel: Kernel, ordinal: int, most_shared: int) -> Any:
     """CuPy also keeps each binary on disk, under the hash of its source."""
-    return cupy.RawKernel(kernel.source(), kernel.name, options=("--std=c++17",))
+    compiled = cupy.RawKernel(kernel.source(), kernel.name, options=("--std=c++17",))
+    if most_shared:
+        # Past 48 KiB a kernel must ask, on each GPU.
+        compiled.max_dynamic_shared_size_bytes = most_shared - compiled.shared_size_bytes
+    return compiled
 
 
 def on_gpu(array: Any) -> bool:
