@@ -15,6 +15,7 @@ from gpufp.features.baseband import (
     without_impulses,
     wrapped,
 )
+from gpufp.features.family import Batch, Block, Family
 
 _LAGS = 24
 _LINE = 20.0
@@ -46,3 +47,24 @@ def estimate_carrier(rows: Array, backend: Backend) -> Array:
 def without_carrier(rows: Array, backend: Backend) -> Array:
     carrier = estimate_carrier(without_impulses(rows, backend), backend)
     return analytic(rows, backend) * tones(-carrier, 0, rows.shape[1], backend)
+
+
+class Carrier(Family):
+    """The carrier in cycles a sample from the row's zero, the variance that noise gives it, and the SNR a sample."""
+
+    name = "carrier"
+    learns = True
+
+    def blocks(self) -> dict[str, Block]:
+        return {
+            "carrier": Block(["carrier_frequency"], "carrier", coloured=False, biased=False),
+            "conditions": Block(["carrier_variance", "snr_db"], "condition"),
+        }
+
+    def compute(self, batch: Batch) -> Array:
+        backend, xp = batch.backend, batch.backend.xp
+        rows = without_impulses(batch.rows, backend)
+        signal = xp.clip(xp.abs(autocorrelation(rows, 2, backend)[:, 1]), 1e-3, 0.999)
+        snr = signal / (1 - signal)
+        variance = 6 / (snr * (2 * np.pi) ** 2 * float(rows.shape[1]) ** 3)
+        return xp.stack([estimate_carrier(rows, backend), variance, 10 * xp.log10(snr)], axis=1).astype(np.float32)

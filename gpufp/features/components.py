@@ -6,7 +6,7 @@ import numpy as np
 
 from gpufp.device import Array, Backend
 from gpufp.errors import UsageError
-from gpufp.features.family import Batch, Family
+from gpufp.features.family import Batch, Block, Family
 from gpufp.features.transient_method import TransientClassifier
 from gpufp.transforms.envelope import BYTES_A_SAMPLE
 from gpufp.transforms.steady_state import Settings
@@ -32,8 +32,9 @@ class Components(Family):
         except UsageError as problem:
             self.learned, self.stepped_aside = {}, str(problem)
 
-    def names(self) -> list[str]:
-        return [f"component_{index}" for index in range(len(self.learned.get("components", ())))]
+    def blocks(self) -> dict[str, Block]:
+        names = [f"component_{index}" for index in range(len(self.learned.get("components", ())))]
+        return {"all": Block(names, carries_carrier=False)}
 
     def compute(self, batch: Batch) -> Array:
         backend = batch.backend

@@ -12,7 +12,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from gpufp.device import CPU, Array, Backend
 from gpufp.features.baseband import TINY, fast_length, peak_frequency, power, squared, tones, without_impulses
 from gpufp.features.carrier import estimate_carrier
-from gpufp.features.family import Batch, Family, training_sample
+from gpufp.features.family import Batch, Block, Family, training_sample
 from gpufp.transforms.steady_state import Settings
 
 LONGEST = 8192
@@ -56,8 +56,8 @@ class Constellation(Family):
         self.modem = modem if fits else None
         self.stepped_aside = None if fits else f"the bursts do not show {FEWEST_SYMBOLS} clear symbols of QPSK or BPSK"
 
-    def names(self) -> list[str]:
-        return list(NAMES) if self.modem else []
+    def blocks(self) -> dict[str, Block]:
+        return {"all": Block(NAMES, carries_carrier=False, coloured=False)} if self.modem else {}
 
     def compute(self, batch: Batch) -> Array:
         assert self.modem is not None

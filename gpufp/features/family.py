@@ -1,12 +1,28 @@
 """What a feature family is, and the batch that it works on."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from gpufp.device import Array, Backend
 from gpufp.transforms.steady_state import Analysis, Settings
+
+
+class Block(NamedTuple):
+    """Columns that a model takes or leaves together, and all that it needs to know of them."""
+
+    names: Sequence[str]
+    role: Literal["evidence", "carrier", "condition"] = "evidence"
+    """A carrier is one column, in cycles a sample. A condition, such as the SNR, says how well the others were
+    measured, and must name no emitter."""
+    carries_carrier: bool = True
+    """Whether it moves with the carrier, so that it cannot vouch for it."""
+    coloured: bool = True
+    """Whether a channel's echoes move it."""
+    biased: bool = True
+    """Whether noise moves its mean. If not, noise only adds a variance that is inversely proportional to the SNR."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +53,16 @@ class Family:
         """Learn from usable unit-power host rows: an array for each length, and their class numbers if known."""
 
     def names(self) -> list[str]:
+        """The columns of `compute`, in order."""
+        return [name for block in self.blocks().values() for name in block.names]
+
+    def blocks(self) -> dict[str, Block]:
+        """Names that Doppler would spoil start `carrier_`."""
         raise NotImplementedError
 
-    def blocks(self) -> dict[str, list[str]]:
-        """Names that a classifier takes or leaves together. Names that measure the carrier start `carrier_`."""
-        return {"all": self.names()}
+    def only(self, names: Collection[str]) -> "Family":
+        """A family that gives at least those of `names` that this one does, with no more work than they need."""
+        return self
 
     def compute(self, batch: Batch) -> Array:
         """float32 [rows, names] on the device. A row's values must not depend on the other rows. Thread-safe."""

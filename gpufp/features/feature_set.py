@@ -10,7 +10,7 @@ from gpufp.batching import map_batches
 from gpufp.device import Array, Backend
 from gpufp.errors import UsageError, check_choice
 from gpufp.features.carrier import without_carrier
-from gpufp.features.family import Family
+from gpufp.features.family import Block, Family
 from gpufp.features.pipeline import Rows, compute_features, make_families, usable_unit_rows
 from gpufp.features.reference import Reference
 from gpufp.transforms.segments import normalise
@@ -36,6 +36,8 @@ class FeatureSet:
     settings: Settings
     ignores_carrier: bool = False
     equaliser: Reference | None = None
+    wanted: frozenset[str] | None = None
+    """The only columns to give, if not all."""
 
     @classmethod
     def make(
@@ -84,20 +86,48 @@ class FeatureSet:
         return map_batches(lambda b: (self._prepare(b, backend),), rows, backend, row_bytes=row_bytes, host=True)[0]
 
     def _is_kept(self, name: str) -> bool:
-        return not (self.ignores_carrier and name.startswith("carrier_"))
+        is_wanted = self.wanted is None or name in self.wanted
+        return is_wanted and not (self.ignores_carrier and name.startswith("carrier_"))
 
     def names(self) -> list[str]:
         return [name for family in self.families for name in family.names() if self._is_kept(name)]
 
-    def blocks(self) -> dict[str, list[str]]:
-        """The names in each block that a classifier may take, under "family/block"."""
+    def blocks(self) -> dict[str, Block]:
+        """Every column, in its block, under "family/block"."""
         blocks = {
-            f"{family.name}/{block}": list(filter(self._is_kept, names))
+            f"{family.name}/{name}": block._replace(names=list(filter(self._is_kept, block.names)))
             for family in self.families
             if family.names()
-            for block, names in family.blocks().items()
+            for name, block in family.blocks().items()
         }
-        return {block: names for block, names in blocks.items() if names}
+        return {name: block for name, block in blocks.items() if block.names}
+
+    def _first(self, *names: str) -> str | None:
+        return next(filter(set(self.names()).__contains__, names), None)
+
+    @property
+    def carrier(self) -> str | None:
+        """The column that measures the carrier best. Any other of its role says the same again."""
+        return self._first("carrier_frequency", "carrier_offset", "carrier_estimate")
+
+    @property
+    def carrier_variance(self) -> str | None:
+        """The column with the variance that noise gives each row's `carrier`."""
+        return self._first("carrier_variance")
+
+    @property
+    def snr_db(self) -> str | None:
+        return self._first("snr_db")
+
+    @property
+    def gates(self) -> list[str]:
+        """Columns that pass 1 for a burst unlike those of training, on which their family's others mean nothing."""
+        return [family.gate for family in self.families if family.gate and family.gate in self.names()]
+
+    def only(self, names: Collection[str]) -> "FeatureSet":
+        """Gives just these columns, in this set's order, and does no work for the others. Save the whole set."""
+        families = [family.only(names) for family in self.giving(names).families]
+        return replace(self, families=families, wanted=frozenset(names))
 
     def giving(self, names: Collection[str]) -> "FeatureSet":
         """Without the families that give none of `names`."""

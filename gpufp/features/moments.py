@@ -7,7 +7,7 @@ import numpy as np
 from gpufp.device import Array, Backend
 from gpufp.features.baseband import TINY, autocorrelation, fast_length, power, tones, without_impulses
 from gpufp.features.carrier import estimate_carrier
-from gpufp.features.family import Batch, Family
+from gpufp.features.family import Batch, Block, Family
 
 LONGEST = 16384
 """Of a longer burst, this many samples from its middle are enough."""
@@ -31,16 +31,13 @@ CYCLES = tuple(f"cycle_{band:02}" for band in range(_CYCLES))
 class Moments(Family):
     name = "moments"
 
-    def names(self) -> list[str]:
-        return [name for names in self.blocks().values() for name in names]
-
-    def blocks(self) -> dict[str, list[str]]:
+    def blocks(self) -> dict[str, Block]:
         return {
-            "carrier": ["carrier_estimate"],
-            "statistics": [*STATISTICS],
-            "autocorrelation": [*AUTOCORRELATION],
-            "spectrum": [*SPECTRUM],
-            "cycles": [*CYCLES],
+            "carrier": Block(["carrier_estimate"], "carrier", coloured=False, biased=False),
+            "statistics": Block(STATISTICS, carries_carrier=False),
+            "autocorrelation": Block(AUTOCORRELATION, carries_carrier=False),
+            "spectrum": Block(SPECTRUM),
+            "cycles": Block(CYCLES, carries_carrier=False),
         }
 
     def compute(self, batch: Batch) -> Array:

@@ -15,11 +15,14 @@ from gpufp.transforms.segments import MIN_SAMPLES, STATUS_NAMES, Status, as_rows
 from gpufp.transforms.steady_state import Analysis, Settings
 
 DEFAULT_FEATURES = ("entropies", "profiles")
+AUTO_FEATURES = ("carrier", "reference", "constellation", "transient")
+"""What a model is offered unless the user names families."""
 # Each family's module and class. A module is imported only when its family is asked for.
 FAMILIES = {
     "entropies": "spectral.Entropies",
     "profiles": "spectral.Profiles",
     "published": "spectral.Published",
+    "carrier": "carrier.Carrier",
     "reference": "reference.Reference",
     "moments": "moments.Moments",
     "constellation": "constellation.Constellation",

@@ -9,7 +9,7 @@ from gpufp.features import impairments
 from gpufp.features.alignment import Aligned, Waveform, refine, search
 from gpufp.features.baseband import analytic, fast_length, without_impulses
 from gpufp.features.discovery import FEWEST_BURSTS, PLAUSIBLE, SHORTEST, evidence, learn_waveforms
-from gpufp.features.family import Batch, Family, training_sample
+from gpufp.features.family import Batch, Block, Family, training_sample
 from gpufp.features.impairments import Gauge, find_carrier
 from gpufp.transforms.steady_state import Settings
 
@@ -79,12 +79,14 @@ class Reference(Family):
     def names(self) -> list[str]:
         return [*impairments.NAMES, self.gate] if self.known else []
 
-    def blocks(self) -> dict[str, list[str]]:
+    def blocks(self) -> dict[str, Block]:
         return {
-            "carrier": ["carrier_offset"],
-            "faults": [*impairments.FITTED_NAMES[1:], *impairments.NOISE_NAMES],
-            "residual": [*impairments.SHAPE_NAMES],
-            "response": [*impairments.RESPONSE_NAMES, "residual_level"],
+            "carrier": Block(["carrier_offset"], "carrier", coloured=False, biased=False),
+            "faults": Block(impairments.FITTED_NAMES[1:], carries_carrier=False, coloured=False, biased=False),
+            "phase_noise": Block(impairments.NOISE_NAMES, carries_carrier=False, coloured=False),
+            "residual": Block(impairments.SHAPE_NAMES, coloured=False, biased=False),
+            "response": Block(impairments.RESPONSE_NAMES, biased=False),
+            "conditions": Block(["residual_level", self.gate], "condition"),
         }
 
     def compute(self, batch: Batch) -> Array:

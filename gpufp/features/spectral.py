@@ -1,15 +1,15 @@
 """The families of the steady-state method, from the SPWVD and the FLOC bispectrum."""
 
 from gpufp.device import Array
-from gpufp.features.family import Batch, Family
+from gpufp.features.family import Batch, Block, Family
 from gpufp.transforms.steady_state import ENTROPY_NAMES, PROFILE_NAMES
 
 
 class Entropies(Family):
     name = "entropies"
 
-    def names(self) -> list[str]:
-        return list(ENTROPY_NAMES)
+    def blocks(self) -> dict[str, Block]:
+        return {"all": Block(ENTROPY_NAMES)}
 
     def compute(self, batch: Batch) -> Array:
         return batch.analysis.entropies()
@@ -20,8 +20,8 @@ class Profiles(Family):
 
     name = "profiles"
 
-    def names(self) -> list[str]:
-        return list(PROFILE_NAMES)
+    def blocks(self) -> dict[str, Block]:
+        return {"all": Block(PROFILE_NAMES)}
 
     def compute(self, batch: Batch) -> Array:
         return batch.analysis.profiles()
@@ -32,8 +32,8 @@ class Published(Family):
 
     name = "published"
 
-    def names(self) -> list[str]:
-        return ["published_singular_value_entropy", "published_slice_entropy"]
+    def blocks(self) -> dict[str, Block]:
+        return {"all": Block(["published_singular_value_entropy", "published_slice_entropy"])}
 
     def compute(self, batch: Batch) -> Array:
         pair = [batch.analysis.singular_value_entropy(), batch.analysis.slice_entropy("power")]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from gpufp.device import Array, Backend
-from gpufp.features.family import Batch, Family
+from gpufp.features.family import Batch, Block, Family
 from gpufp.transforms.envelope import BYTES_A_SAMPLE, analytic
 from gpufp.transforms.steady_state import Settings
 from gpufp.transforms.turn_on import Window, align, cell_means, samples_from, survey
@@ -43,16 +43,16 @@ class Transient(Family):
             self.window = Window(window.before, min(window.after, _LONGEST_SETTLING * window.before))
             self.stepped_aside = None
 
-    def blocks(self) -> dict[str, list[str]]:
+    def blocks(self) -> dict[str, Block]:
         if self.window is None:
             return {}
         return {
-            block: [f"transient_{block}_{cell:02}" for cell in range(len(_bounds(self.window, step)) - 1)]
+            block: Block(
+                [f"transient_{block}_{cell:02}" for cell in range(len(_bounds(self.window, step)) - 1)],
+                carries_carrier=False,
+            )
             for block, step in (("amplitude", 1), ("frequency", _step(self.window)))
         }
-
-    def names(self) -> list[str]:
-        return [name for names in self.blocks().values() for name in names]
 
     def compute(self, batch: Batch) -> Array:
         backend, xp, window = batch.backend, batch.backend.xp, self.window

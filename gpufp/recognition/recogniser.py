@@ -20,7 +20,9 @@ _REMEMBERED, _REMEMBERED_EACH = 8192, (16, 256)
 _EXPOSURES = {
     "reference/carrier": 0,
     "moments/carrier": 0,
+    "carrier/carrier": 0,
     "reference/faults": 1,
+    "reference/phase_noise": 1,
     "reference/residual": 1,
     "constellation/all": 1,
 }
@@ -36,8 +38,9 @@ def blocks_of(features: FeatureSet) -> list[Block]:
         reasons = "; ".join(f"{family.name}: {family.stepped_aside}" for family in features.families)
         raise UsageError(f'no feature family applies to these bursts ({reasons}). Try the default, features="auto"')
     return [
-        Block(block, np.array([places[name] for name in names]), _EXPOSURES.get(block, 2))
-        for block, names in blocks.items()
+        Block(name, np.array([places[column] for column in block.names]), _EXPOSURES.get(name, 2))
+        for name, block in blocks.items()
+        if block.role != "condition"
     ]
 
 
