@@ -15,6 +15,7 @@ _HOMES = {
     "Fingerprinter": "recognition.fingerprinter",
     "GreyRelationalClassifier": "models.grey",
     "PCA": "models.pca",
+    "Reception": "recognition.reception",
     "TransientClassifier": "features.transient_method",
     "TransientEnvelopes": "features.transient_method",
     "bispectrum": "transforms.bispectrum",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from gpufp.recognition.evaluation import evaluate as evaluate
     from gpufp.recognition.fingerprinter import Fingerprinter as Fingerprinter
     from gpufp.recognition.fingerprinter import load as load
+    from gpufp.recognition.reception import Reception as Reception
     from gpufp.recognition.verdicts import vote as vote
     from gpufp.transforms.bispectrum import bispectrum as bispectrum
     from gpufp.transforms.denoise import denoise as denoise

@@ -12,7 +12,8 @@ from gpufp.features.pipeline import by_length
 from gpufp.models.grouping import Grouping, Library, by_density, clustered_axes, extended, judged, standardised
 from gpufp.models.labels import MOST_EMITTERS
 from gpufp.models.selection import columns_of
-from gpufp.recognition.recogniser import blocks_of
+from gpufp.recognition.kind_model import blocks_of
+from gpufp.recognition.reception import Reception
 from gpufp.recognition.results import Clustering
 from gpufp.transforms.segments import STATUS_NAMES, Status
 from gpufp.transforms.steady_state import Settings
@@ -40,6 +41,7 @@ class _View(NamedTuple):
 def cluster(
     x: Any,
     *,
+    reception: Reception | None = None,
     emitters: int | None = None,
     method: str = "auto",
     min_bursts: int | None = None,

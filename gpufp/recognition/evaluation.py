@@ -16,6 +16,7 @@ from gpufp.models.folds import Folds, make_folds
 from gpufp.models.intervals import accuracy_interval
 from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
 from gpufp.recognition.fingerprinter import Fingerprinter
+from gpufp.recognition.reception import Reception
 from gpufp.recognition.results import Contribution, Evaluation, Rate
 
 SNRS_DB = (20, 10, 5, 0, -5)
@@ -29,6 +30,7 @@ def evaluate(
     labels: Any,
     groups: Any = None,
     *,
+    reception: Reception | None = None,
     model: Fingerprinter | None = None,
     folds: int = 5,
     snrs_db: Sequence[float] = SNRS_DB,

@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from gpufp import __version__
@@ -20,11 +20,13 @@ from gpufp.features.tables import table_features
 from gpufp.models.archive import DAMAGE, damaged, read_archive, write_archive
 from gpufp.models.classifier import Scores, Table
 from gpufp.models.folds import at_most
-from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
+from gpufp.models.labels import check_counts, number_emitters, number_groups
 from gpufp.models.trees import check_xgboost
+from gpufp.recognition.kind_model import KindModel
+from gpufp.recognition.reception import Reception
 from gpufp.recognition.recogniser import Recogniser
 from gpufp.recognition.verdicts import Verdicts
-from gpufp.transforms.segments import STATUS_NAMES, Status
+from gpufp.transforms.segments import Status
 
 METHODS = ("auto", "transient")
 AUTO_FEATURES = ("reference", "moments", "constellation", "transient", "entropies", "profiles")
@@ -32,7 +34,7 @@ _LONGEST_MAP = 16384
 """Above this many samples a map costs far more than all else and pools away all detail, so "auto" leaves it out."""
 
 
-class Fingerprinter(ClassifierMixin, BaseEstimator):
+class Fingerprinter(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Learns emitters from labelled bursts, and names the emitter of new ones.
 
     `x` is [bursts, samples], real or complex, on the host or the GPU, or a list of bursts of unequal lengths.
@@ -64,6 +66,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         features: str | Sequence[str] = "auto",
         *,
         method: str = "auto",
+        classifier: str = "auto",
         ignore: str | Collection[str] = (),
         equalise: bool = False,
         threshold: float = 1.0,
@@ -81,6 +84,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.features = features
         self.method = method
+        self.classifier = classifier
         self.ignore = ignore
         self.equalise = equalise
         self.threshold = threshold
@@ -98,13 +102,15 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan, tags.transformer_tags = True, TransformerTags(preserves_dtype=["float32"])
         return tags
 
-    def fit(self, x: Any, labels: Any, groups: Any = None) -> Self:
+    def fit(
+        self, x: Any, y: Any = None, groups: Any = None, *, reception: Reception | None = None, labels: Any = None
+    ) -> Self:
         """`groups` names each burst's recording. With several for each emitter, the channel cannot pass for it."""
         bursts = by_length(x)
-        classes, emitters = number_emitters(labels, count_rows(bursts))
+        classes, emitters = number_emitters(labels if y is None else y, count_rows(bursts))
         check_counts(classes, emitters)
         groups = number_groups(groups, len(emitters))
         seed, backend = self._checked_seed(), select_backend(self.device)
@@ -138,13 +144,13 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         self.n_features_in_, self.complex_, self.acquisition_ = None, None, {}
         return self
 
-    def add_emitter(self, x: Any, label: Any, groups: Any = None) -> Self:
+    def add_emitter(self, x: Any, label: Any, groups: Any = None, *, reception: Reception | None = None) -> Self:
         """Learn one more emitter, or with a label for each burst several, without the old captures.
 
         A label that the model knows adds to that emitter. The bursts count as new recordings.
         """
         seed, backend, bursts = self._checked_seed(), select_backend(self.device), self._bursts(x)
-        count, old = count_rows(bursts), self.recogniser_
+        count, old = count_rows(bursts), self.kind_model_
         added, emitters = number_emitters(label if np.ndim(label) else [label] * count, count)
         if not count:
             raise UsageError("x has no bursts; give at least 2 of the new emitter")
@@ -165,7 +171,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
         return self
 
     def _train(self, features: FeatureSet, table: Table, classes: np.ndarray, counts: np.ndarray, seed: int) -> None:
-        self.recogniser_ = Recogniser.fit(features, table, select_backend(self.device), seed)
+        self.kind_model_ = KindModel.fit(features, table, select_backend(self.device), seed)
         self.classes_, self.counts_ = classes, counts
 
     @property
@@ -210,21 +216,21 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
 
     def _score(self, x: Any, *, host: bool) -> tuple[Scores, Array]:
         bursts = self._bursts(x)
-        return self.recogniser_.score(bursts, select_backend(self.device), host=host)
+        return self.kind_model_.score(bursts, select_backend(self.device), host=host)
 
-    def predict_proba(self, x: Any) -> Array:
+    def predict_proba(self, x: Any, reception: Reception | None = None) -> Array:
         """[burst, classes_] probabilities, given that the sender is a known emitter. NaN for an unusable burst."""
         return like_input(self._score(x, host=not on_gpu(x))[0].probabilities, x)
 
-    def novelty(self, x: Any) -> Array:
+    def novelty(self, x: Any, reception: Reception | None = None) -> Array:
         """How far each burst is from its nearest emitter. Nearly all of an emitter's own stay under 1."""
         return like_input(self._score(x, host=not on_gpu(x))[0].novelty, x)
 
-    def coordinates(self, x: Any) -> Array:
+    def coordinates(self, x: Any, reception: Reception | None = None) -> Array:
         """[burst, 2] places on a map, in units of an emitter's own scatter, along the axes that best part them."""
         return like_input(self._score(x, host=not on_gpu(x))[0].coordinates, x)
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: Any, reception: Reception | None = None) -> np.ndarray:
         """The nearest emitter of each burst. If any burst is unusable, the array is masked there."""
         scores, status = self._score(x, host=True)
         nearest, unusable = self.classes_[scores.probabilities.argmax(axis=1)], status != Status.OK
@@ -237,21 +243,32 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
     def predict_by_family(self, x: Any) -> dict[str, np.ndarray]:
         """What `predict` would say of usable bursts if each family that applies were the only one."""
         bursts, backend = self._bursts(x), select_backend(self.device)
-        nearest = self.recogniser_.nearest_by_family(bursts, backend, self._checked_seed())
+        nearest = self.kind_model_.nearest_by_family(bursts, backend, self._checked_seed())
         return {family: self.classes_[emitters] for family, emitters in nearest.items()}
 
-    def identify(self, x: Any) -> Verdicts:
+    def identify(self, x: Any, reception: Reception | None = None) -> Verdicts:
         """Status, emitter or "unknown", nearest emitter, confidence and novelty, in one pass. Thread-safe."""
-        (probabilities, novelty, _), status = self._score(x, host=True)
-        nearest = self.classes_.astype(object)[probabilities.argmax(axis=1)]
-        nearest[status != Status.OK] = None
-        emitter = np.where(novelty > self._checked_threshold(), UNKNOWN, nearest)
-        return Verdicts(STATUS_NAMES[status], emitter, nearest, probabilities.max(axis=1), novelty)
+        check_is_fitted(self)
+        measures = self.recogniser_.measure(x, reception, select_backend(self.device))
+        return self.recogniser_.tracker(threshold=self._checked_threshold()).push(measures)
+
+    @property
+    def recogniser_(self) -> Recogniser:
+        return Recogniser(self)
+
+    def transform(self, x: Any, reception: Reception | None = None) -> Array:
+        check_is_fitted(self)
+        values, _ = self.recogniser_.transform(x, reception, select_backend(self.device), host=not on_gpu(x))
+        return like_input(values, x)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self.recogniser_.feature_names(), object)
 
     def summary(self) -> dict[str, Any]:
         """What training found, as JSON values."""
         check_is_fitted(self)
-        recogniser, names = self.recogniser_, self.classes_.tolist()
+        recogniser, names = self.kind_model_, self.classes_.tolist()
         report = recogniser.classifier.report
         importances = sorted(zip(recogniser.used_names, report["importances"], strict=True), key=lambda pair: -pair[1])
         return {
@@ -286,7 +303,7 @@ class Fingerprinter(ClassifierMixin, BaseEstimator):
             "samples": self.n_features_in_,
             "complex": self.complex_,
         }
-        write_archive(path, self.recogniser_.state(), plain)
+        write_archive(path, self.kind_model_.state(), plain)
 
 
 def load(path: str | os.PathLike[str], *, device: str = "auto") -> Fingerprinter:
@@ -295,13 +312,13 @@ def load(path: str | os.PathLike[str], *, device: str = "auto") -> Fingerprinter
     state, plain = read_archive(path)
     try:
         model = Fingerprinter(**plain["options"] | {"ignore": tuple(plain["options"]["ignore"])}, device=device)
-        model.recogniser_ = Recogniser.from_state(state)
+        model.kind_model_ = KindModel.from_state(state)
         model.classes_ = np.array(plain["classes"], np.dtype(plain["class_type"]))
         model.counts_, model.acquisition_ = np.array(plain["counts"], int), dict(plain["acquisition"])
         model.n_features_in_, model.complex_ = plain["samples"], plain["complex"]
         # One burst through the whole model shows now, not in the middle of a job, that its parts fit each other.
         probe = by_length(np.cos(np.arange(64.0) ** 2)[None, : model.n_features_in_])
-        if model.recogniser_.score(probe, CPU, host=True)[0].probabilities.shape != (1, *model.classes_.shape):
+        if model.kind_model_.score(probe, CPU, host=True)[0].probabilities.shape != (1, *model.classes_.shape):
             raise ValueError("its emitters are not those of its classifier")
         model._checked_seed(), model.summary()
     except DeviceError:

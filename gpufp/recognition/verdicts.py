@@ -42,6 +42,17 @@ class Verdicts:
     confidence: np.ndarray
     """The probability of `nearest`, given that the sender is a known emitter."""
     novelty: np.ndarray
+    kind: np.ndarray
+    carrier: np.ndarray
+    """In hertz, less the receiver's shift. Cycles a sample if the sample rate is not known."""
+    reason: np.ndarray
+    """Objects: why the burst is unknown, or None."""
+    stranger: np.ndarray
+    """Which newcomer an unknown burst is, from 0. Otherwise -1."""
+    shift: np.ndarray
+    """How far the receiver was found to have moved every carrier, in the carrier's unit."""
+    number: np.ndarray
+    """The place of `nearest` among the model's classes, or -1."""
 
     def __len__(self) -> int:
         return len(self.status)

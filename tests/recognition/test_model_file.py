@@ -9,9 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.device import CPU
 from gpufp.errors import FileError, UsageError
-from gpufp.features.pipeline import by_length
 from gpufp.models import archive
 from gpufp.recognition.fingerprinter import Fingerprinter, load
 from gpufp.simulate import labelled_bursts
@@ -81,7 +79,7 @@ def test_models_of_version_1_still_give_their_answers(name):
     np.testing.assert_allclose(model.novelty(x), expected[f"{name}_novelty"], rtol=0.01)
     # `add_emitter` sets new rows beside stored ones, so every family must still mean what it meant.
 
-    values = model.recogniser_.features.compute(by_length(x), CPU, host=True)[0]
+    values = model.transform(x)
     stored = expected[f"{name}_features"]
     assert (np.abs(values - stored) <= 0.05 * stored.std(axis=0) + 1e-3 * np.abs(stored)).mean() > 0.995
 

@@ -26,7 +26,6 @@ EXCEPTIONS = {
 }
 CLASSIFIER_EXCEPTIONS = {
     "check_classifiers_train": ANY_LENGTH,
-    "check_fit_score_takes_y": "the second parameter is named labels",
     "check_supervised_y_2d": "a column of labels is taken without a warning",
 }
 
