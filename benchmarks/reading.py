@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpufp.captures import find_sources, open_capture, parse_type
+from gpufp.captures import open_capture, parse_type
+from gpufp.dataset.sources import find_sources
 
 SAMPLES = 1 << 24
 SMALL_FILES = 20_000

@@ -1,4 +1,4 @@
-"""Reads captures as their recorders wrote them, finds data sets and their labels, and writes SigMF and CSV."""
+"""Reads captures as their recorders wrote them, and writes SigMF and CSV."""
 
 from gpufp.captures.capture import Capture
 from gpufp.captures.decoding import decode
@@ -7,7 +7,6 @@ from gpufp.captures.opening import open_capture
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.sample_types import SampleType, parse_type
 from gpufp.captures.sigmf_writing import Annotation, write_annotations, write_sigmf_meta
-from gpufp.captures.sources import Source, find_sources
 from gpufp.captures.spans import Piece, Pieces, Span
 from gpufp.captures.tables import escape_text, unescape_text, write_csv
 
@@ -19,11 +18,9 @@ __all__ = [
     "Pieces",
     "ReadOptions",
     "SampleType",
-    "Source",
     "Span",
     "decode",
     "escape_text",
-    "find_sources",
     "open_capture",
     "parse_type",
     "unescape_text",

@@ -12,8 +12,8 @@ def check_report(path: Path | None, overwrite: bool, inputs: list[str], *others:
     """Raises before the work begins if the report could not be written. `others` are the job's other files."""
     if path is None:
         return
-    from gpufp.captures import find_sources
     from gpufp.dataset.inputs import check_not_an_input
+    from gpufp.dataset.sources import find_sources
     from gpufp.plot.saving import PAGES, check_destination
     from gpufp.tables.saved import is_table
 

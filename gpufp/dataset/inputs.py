@@ -8,10 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from gpufp.captures import Capture, ReadOptions, SampleType, Source, Span
+from gpufp.captures import Capture, ReadOptions, SampleType, Span
 from gpufp.captures.problems import read_error
 from gpufp.captures.stores import FileStore
 from gpufp.dataset.cutting import Cutting
+from gpufp.dataset.sources import Source
 from gpufp.errors import FileError, GpufpError, GpufpWarning, UsageError
 
 PathName: TypeAlias = str | os.PathLike[str]

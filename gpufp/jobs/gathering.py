@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.captures import Source, find_sources
 from gpufp.dataset.aligning import with_channels_in_line
 from gpufp.dataset.cutting import MAX_SEGMENT, Cutting
 from gpufp.dataset.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
 from gpufp.dataset.options import CutOptions, Finding, check_all_taken
 from gpufp.dataset.reading import SpanReader
 from gpufp.dataset.settling import with_plan, with_tuning
+from gpufp.dataset.sources import Source, find_sources
 from gpufp.dataset.spans import Position, Spans, find_spans, stretches
 from gpufp.device import Backend, select_backend
 from gpufp.errors import GpufpWarning, UsageError

@@ -8,11 +8,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from gpufp.captures import Source, find_sources
 from gpufp.captures.problems import listed
 from gpufp.dataset.cutting import Cutting
 from gpufp.dataset.inputs import Failure, Input, PathName, check_not_an_input, refusal, survey, warn_of
 from gpufp.dataset.options import Finding
+from gpufp.dataset.sources import Source, find_sources
 from gpufp.dataset.spans import detects
 from gpufp.errors import GpufpWarning
 from gpufp.tables.output import Output

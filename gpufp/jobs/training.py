@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpufp.captures import find_sources
-from gpufp.captures.label_matching import match_labels
 from gpufp.dataset.inputs import Failure, PathName, Progress, check_not_an_input, files_of, stamp_of
+from gpufp.dataset.label_matching import match_labels
+from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.features.feature_set import parse_ignore
 from gpufp.jobs.gathering import Gathered, read_bursts

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpufp.captures import Capture, ReadOptions, Source, find_sources
+from gpufp.captures import Capture, ReadOptions
 from gpufp.dataset.cutting import Cutting
 from gpufp.dataset.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
 from gpufp.dataset.options import CutOptions, Finding, check_all_taken, take_detection
 from gpufp.dataset.settling import sample_spans, with_plan, with_tuning
+from gpufp.dataset.sources import Source, find_sources
 from gpufp.dataset.spans import Position, Spans, Stretch, detects, find_spans
 from gpufp.device import Backend
 from gpufp.errors import UsageError

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import scipy.io
 
-from gpufp.captures import Span, arrays, find_sources, open_capture, unpacking
+from gpufp.captures import Span, arrays, open_capture, unpacking
+from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning
 from tests.captures.files import pairs, signal, write, write_v73
 

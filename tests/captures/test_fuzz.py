@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufp.captures import find_sources, open_capture
+from gpufp.captures import open_capture
+from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning
 from tests.captures.files import signal, write, write_every_format
 

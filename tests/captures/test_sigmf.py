@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpufp.captures import Annotation, Span, find_sources, open_capture, sigmf_sets, write_annotations, write_sigmf_meta
+from gpufp.captures import Annotation, Span, open_capture, sigmf_sets, write_annotations, write_sigmf_meta
 from gpufp.captures.sigmf_metadata import MOST_METADATA_BYTES
+from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning
 from tests.captures.files import SIGMF_TYPES, core, quantised, signal, write, write_archive, write_sigmf
 

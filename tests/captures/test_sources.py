@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gpufp.captures import LabelRow, ReadOptions, find_sources
+from gpufp.captures import LabelRow, ReadOptions
+from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning
 from tests.captures.files import signal, write, write_archive, write_sigmf
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufp.captures import escape_text, find_sources, unescape_text, write_csv
+from gpufp.captures import escape_text, unescape_text, write_csv
+from gpufp.dataset.sources import find_sources
 from tests.captures.files import signal, write
 
 

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.captures import ReadOptions, find_sources
+from gpufp.captures import ReadOptions
 from gpufp.dataset.cutting import Cutting
 from gpufp.dataset.inputs import survey
+from gpufp.dataset.sources import find_sources
 from gpufp.report.page import MOST_ROWS
 from gpufp.report.tables import tally_verdicts, write_identify_report
 from tests.plot.scenes import Page

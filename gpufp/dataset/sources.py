@@ -15,7 +15,6 @@ from typing import Literal, NamedTuple
 
 from gpufp.captures import sigmf, sigmf_sets
 from gpufp.captures.capture import Capture
-from gpufp.captures.label_matching import match_labels
 from gpufp.captures.labels import LabelRow, has_labels_header
 from gpufp.captures.opening import open_with, printable
 from gpufp.captures.options import ReadOptions
@@ -23,7 +22,8 @@ from gpufp.captures.probing import read_head
 from gpufp.captures.problems import read_error
 from gpufp.captures.raw import extension
 from gpufp.captures.sigmf_metadata import load_json
-from gpufp.captures.strays import is_stray, is_stray_folder
+from gpufp.dataset.label_matching import match_labels
+from gpufp.dataset.strays import is_stray, is_stray_folder
 from gpufp.errors import FileError, GpufpNotice, UsageError
 
 PathName = str | os.PathLike[str]
@@ -137,6 +137,9 @@ class _Finder:
             if real in seen:
                 continue
             seen.add(real)
+            if current != folder and not os.access(current, os.R_OK | os.X_OK):
+                found.append(_Found(current, real, label, labels_file=labels_file))  # It fails alone, when opened.
+                continue
             files, folders = _listing(current)
             written = "" if current == "." else os.path.join(current, "")
             real = os.path.join(real, "")
@@ -152,9 +155,10 @@ def _listing(folder: str) -> tuple[list[str], list[str]]:
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.is_dir():
+                # Unlike the entry's own test, this one takes a loop of links for a file, which then fails alone.
+                if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
                     folders += [] if is_stray_folder(entry.name) else [entry.name]
-                elif (entry.is_file() or entry.is_symlink()) and not is_stray(entry.path, entry.name):
+                elif (entry.is_symlink() or entry.is_file()) and not is_stray(entry.path, entry.name):
                     files.append(entry.name)
     except OSError as failure:
         raise read_error(folder, failure) from None
