@@ -1,5 +1,6 @@
 """An open capture: what is known about it, and random access to its samples."""
 
+import datetime as dt
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from gpufp.captures.clock import EPOCH, SECOND
 from gpufp.captures.decoding import decode_on_host
 from gpufp.captures.sample_types import SampleType
 from gpufp.captures.spans import Pieces, Span
-from gpufp.captures.stores import Store
+from gpufp.captures.stores import Store, read_spans
 from gpufp.errors import UsageError
 
 # Few enough that a block's bytes are still in the cache when they are converted.
@@ -56,6 +59,21 @@ class Capture:
         return self.pieces.centers[0]
 
     @property
+    def datetime(self) -> dt.datetime | None:
+        """When the first sample was taken, in UTC."""
+        time = self.pieces.times[0] if self.pieces.times else None
+        return None if time is None else EPOCH + dt.timedelta(microseconds=time // 1000)
+
+    def datetimes_at(self, samples: ArrayLike) -> np.ndarray:
+        """When each of these samples was taken, as `datetime64[ns]` in UTC. NaT without a time and a rate."""
+        places = np.asarray(samples, np.int64)
+        if not self.pieces.times or not self.sample_rate:
+            return np.full(places.shape, "NaT", "M8[ns]")
+        pieces = np.maximum(self.pieces.starts.searchsorted(places, "right") - 1, 0)
+        elapsed = np.rint((places - self.pieces.starts[pieces]) * (SECOND / self.sample_rate))
+        return self.pieces.datetimes[pieces] + elapsed.astype("m8[ns]")
+
+    @property
     def is_complex(self) -> bool:
         return self.sample_type.is_complex
 
@@ -80,6 +98,20 @@ class Capture:
             raise UsageError(f"out must be a contiguous uint8 array of {size:,} bytes")
         if size:
             self.store.read(start, stop, out.reshape(-1))
+
+    def read_spans(self, starts: ArrayLike, counts: ArrayLike, out: np.ndarray, fill: int = 0) -> None:
+        """Start each row of the bytes `out` with a span's undecoded samples, and end it in the byte `fill`.
+
+        Spans may come in any order and overlap. Those that lie close together are one read.
+        """
+        starts, counts = np.broadcast_arrays(np.asarray(starts, np.int64), np.asarray(counts, np.int64))
+        if starts.min(initial=0) < 0 or counts.min(initial=0) < 0 or (starts + counts).max(initial=0) > len(self):
+            raise UsageError(f"{self.name} has {len(self):,} samples, and a span lies outside them")
+        size = int(counts.max(initial=0)) * self.sample_type.sample_bytes
+        is_matrix = out.dtype == np.uint8 and out.ndim == 2 and out.flags.c_contiguous
+        if not is_matrix or out.shape[:1] != starts.shape or out.shape[1] < size:
+            raise UsageError(f"out must be a contiguous uint8 array of {starts.size:,} rows of {size:,} bytes or more")
+        read_spans(self.store, self.sample_type.sample_bytes, starts, counts, out, fill)
 
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):

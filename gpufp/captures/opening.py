@@ -36,6 +36,7 @@ def open_capture(
     channel: int | None = None,
     variable: str | None = None,
     swap_iq: bool = False,
+    layout: str | None = None,
 ) -> Capture:
     """Open a recording of any supported format. Its samples stay on disk until they are sliced.
 
@@ -53,6 +54,7 @@ def open_capture(
         channel=channel,
         variable=variable,
         swap_iq=swap_iq,
+        layout=layout,
     )
     return open_with(path if isinstance(path, Path) else Path(path), options)
 
@@ -138,7 +140,7 @@ def _open_headerless(path: Path, kind: str, head: Head, options: ReadOptions) ->
 
 def _settle(capture: Capture, options: ReadOptions) -> None:
     origins = capture.origins
-    named_rate, named_center = values_in_name(capture.path.name, is_raw=capture.format == "raw")
+    named_rate, named_center, named_time = values_in_name(capture.path.name, is_raw=capture.format == "raw")
 
     if options.sample_rate is not None:
         capture.sample_rate, origins["sample_rate"] = float(options.sample_rate), "option"
@@ -156,6 +158,11 @@ def _settle(capture: Capture, options: ReadOptions) -> None:
     elif named_center is not None and named_center != capture.sample_rate and len(capture.pieces.centers) == 1:
         _retune(capture, named_center)
         origins["center_frequency"] = "file name"
+
+    if any(capture.pieces.times):
+        origins.setdefault("datetime", "metadata")
+    elif named_time is not None:
+        capture.pieces, origins["datetime"] = replace(capture.pieces, times=(named_time,)), "file name"
 
     for key in ("dtype", "samples", "channels"):
         origins.setdefault(key, "metadata")

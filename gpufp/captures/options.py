@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
+from gpufp.captures.layouts import parse_layout
 from gpufp.captures.sample_types import parse_type
 from gpufp.errors import FileError, UsageError, check_whole
 
@@ -24,6 +25,7 @@ class ReadOptions:
     channel: int | None = None
     variable: str | None = None
     swap_iq: bool = False
+    layout: str | None = None
 
     def __post_init__(self) -> None:
         if self.dtype is not None:
@@ -36,6 +38,8 @@ class ReadOptions:
             raise UsageError(f"center_frequency is {self.center_frequency!r}; give a number of hertz")
         if self.channel is not None:
             check_whole("channel", self.channel, 0, MOST_CHANNELS - 1)
+        if self.layout is not None:
+            object.__setattr__(self, "layout", str(parse_layout(self.layout)))
         if not isinstance(self.variable, str | None):
             raise UsageError(f"variable is {self.variable!r}; give its name")
 

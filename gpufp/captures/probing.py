@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpufp.captures.capture import Capture
+from gpufp.captures.open_files import OPEN_FLAGS
 from gpufp.captures.problems import read_error
 from gpufp.errors import FileError
 
 HEAD_BYTES = 4096
-# Without O_NONBLOCK, opening a named pipe would wait for its writer.
-_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0e-\x1f\x7f]")
 _PROBES, _PROBE_SAMPLES = 8, 512
 # The top bytes of the floats from 2^-39 to 2^17, which is less than one jump apart.
@@ -33,7 +32,7 @@ class Head(NamedTuple):
 
 def read_head(path: str | Path) -> Head:
     try:
-        descriptor = os.open(path, _OPEN_FLAGS)
+        descriptor = os.open(path, OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):

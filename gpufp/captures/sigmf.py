@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from gpufp.captures import clock
 from gpufp.captures.capture import Capture
 from gpufp.captures.options import MOST_CHANNELS, ReadOptions
 from gpufp.captures.probing import check_floats, read_head, refuse_text
@@ -33,6 +34,9 @@ class _Segment:
     header_bytes: int = 0
     frequency: float | None = None
     global_index: int | None = None
+    time: int | None = None
+    time_step: int = 0
+    """The worth of the time's last digit, in nanoseconds."""
 
 
 def partner(path: Path, suffix: str) -> Path:
@@ -96,7 +100,7 @@ def open_recording(path: Path, metadata: Fields, dataset: Dataset, options: Read
         format="sigmf",
         sample_type=sample_type,
         store=store,
-        pieces=_pieces(segments, samples),
+        pieces=_pieces(segments, samples, sample_rate or options.sample_rate),
         sample_rate=sample_rate,
         channels=channels,
         channel=channel,
@@ -133,6 +137,7 @@ def _segments(metadata: Fields, base: int) -> list[_Segment]:
             entry.whole("core:header_bytes") or 0,
             entry.number("core:frequency"),
             entry.whole("core:global_index"),
+            *entry.time("core:datetime"),
         )
         for entry in metadata.entries("captures")
     ]
@@ -158,16 +163,26 @@ def _locate_runs(store: FileStore, segments: list[_Segment], dataset: Dataset, t
     return firsts[-1] + whole_frames(dataset.path, max(end - offsets[-1], 0), store.frame_bytes)
 
 
-def _pieces(segments: list[_Segment], samples: int) -> Pieces:
-    """Segments join up unless samples were lost between them or the receiver was retuned."""
-    centers: dict[int, float | None] = {}
-    frequency, lost = None, 0
+def _pieces(segments: list[_Segment], samples: int, sample_rate: float | None) -> Pieces:
+    """Segments join up unless the receiver was retuned, or their indices or times show that samples were lost."""
+    found: dict[int, tuple[float | None, int | None]] = {}
+    previous = timed = _Segment(0)
+    lost = timed_index = 0
     for segment in segments:
         now_lost = lost if segment.global_index is None else segment.global_index - segment.start
-        if not centers or segment.frequency != frequency or now_lost != lost:
-            centers[segment.start] = segment.frequency
-        frequency, lost = segment.frequency, now_lost
-    return Pieces(samples, list(centers), list(centers.values()))
+        is_new = not found or segment.frequency != previous.frequency or now_lost != lost
+        time = clock.later(timed.time, segment.start + now_lost - timed_index, sample_rate)
+        # A time that is merely repeated says nothing, and a count of samples is surer than a computer's clock.
+        if segment.time is not None and segment.time != timed.time:
+            slack = max(segment.time_step, timed.time_step, clock.SECOND / (sample_rate or 1))
+            is_counted = None not in (segment.global_index, previous.global_index)
+            is_new |= not is_counted and (time is None or abs(segment.time - time) >= slack)
+            time, timed, timed_index = segment.time, segment, segment.start + now_lost
+        if is_new:
+            found[segment.start] = segment.frequency, time
+        previous, lost = segment, now_lost
+    centers, times = zip(*found.values(), strict=True)
+    return Pieces(samples, list(found), centers, times=times)
 
 
 def _annotations(

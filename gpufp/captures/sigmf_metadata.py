@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gpufp.captures import clock
 from gpufp.captures.probing import read_head, refuse_text
-from gpufp.captures.problems import parsing, shown
+from gpufp.captures.problems import parsing, shown, warn
 from gpufp.errors import FileError
 
 MOST_METADATA_BYTES = 256 << 20
@@ -116,6 +117,15 @@ class Fields:
             raise self.wrong(key, "text")
         # JSON can spell half of a surrogate pair, which no table could store.
         return str(value).strip().encode(errors="replace").decode() or None
+
+    def time(self, key: str) -> tuple[int | None, int]:
+        """As `clock.from_iso`. The samples are worth reading without it, so one that is no time is only a warning."""
+        if (value := self.values.get(key)) not in (None, ""):
+            try:
+                return clock.from_iso(value.strip())
+            except (AttributeError, ValueError):
+                warn(self.path, self.wrong(key, "like 2024-01-31T12:00:00Z to be used").problem)
+        return None, 0
 
     def file_name(self, key: str) -> str | None:
         """A name that cannot lead out of the metadata's own folder."""

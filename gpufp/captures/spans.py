@@ -40,6 +40,8 @@ class Pieces:
     firsts: Sequence[int] = (0,)
     centers: Sequence[float | None] = (None,)
     row_length: int | None = None
+    times: Sequence[int | None] = ()
+    """When the first so many pieces start, in nanoseconds since 1970 in UTC."""
 
     @classmethod
     def of_rows(cls, samples: int, row_length: int, centers: Sequence[float | None]) -> "Pieces":
@@ -79,3 +81,10 @@ class Pieces:
     def center_frequencies(self) -> np.ndarray:
         """NaN where unknown."""
         return np.broadcast_to(np.array(self.centers, np.float64), len(self))
+
+    @cached_property
+    def datetimes(self) -> np.ndarray:
+        """When each piece starts, in UTC. NaT where unknown."""
+        datetimes = np.full(len(self), "NaT", "M8[ns]")
+        datetimes[: len(self.times)] = self.times
+        return datetimes

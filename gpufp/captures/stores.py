@@ -1,20 +1,22 @@
-"""Where samples lie, and how to fetch their bytes. A file is open only for the length of one read."""
+"""Where samples lie, and how to fetch their bytes."""
 
-import io
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from gpufp.captures.problems import read_error, warn
+from gpufp.captures.open_files import OpenFile
+from gpufp.captures.problems import warn
 from gpufp.captures.sample_types import COMPONENTS, SampleType
-from gpufp.errors import FileError
 
 _BLOCK_BYTES = 1 << 20
+# Reading through a gap this long costs about as much as another call.
+_BRIDGED_BYTES = 1 << 14
 
 
 class Store(Protocol):
@@ -35,32 +37,21 @@ class FileStore:
     skip: int = 0
     offsets: Sequence[int] = (0,)
     firsts: Sequence[int] = (0,)
+    file: OpenFile = field(default_factory=OpenFile, repr=False, compare=False)
 
     def read(self, start: int, stop: int, out: np.ndarray) -> None:
         run = bisect_right(self.firsts, start) - 1
-        try:
-            with io.FileIO(self.path) as file:
-                while start < stop:
-                    end = min(stop, self.firsts[run + 1]) if run + 1 < len(self.firsts) else stop
-                    size = (end - start) * self.width
-                    file.seek(self.offsets[run] + (start - self.firsts[run]) * self.frame_bytes)
-                    if self.width == self.frame_bytes:
-                        self._fill(file, out[:size])
-                    else:
-                        self._pick_channel(file, out[:size])
-                    out, start, run = out[size:], end, run + 1
-        except OSError as failure:
-            raise read_error(self.path, failure) from None
+        while start < stop:
+            end = min(stop, self.firsts[run + 1]) if run + 1 < len(self.firsts) else stop
+            size = (end - start) * self.width
+            offset = self.offsets[run] + (start - self.firsts[run]) * self.frame_bytes
+            if self.width == self.frame_bytes:
+                self.file.fill(self.path, offset, out.data[:size])
+            else:
+                self._pick_channel(offset, out[:size])
+            out, start, run = out[size:], end, run + 1
 
-    def _fill(self, file: io.FileIO, out: np.ndarray) -> None:
-        rest = out.data
-        while len(rest):
-            count = file.readinto(rest)
-            if not count:
-                raise FileError(self.path, "has become shorter since it was opened. Let it be written, then try again")
-            rest = rest[count:]
-
-    def _pick_channel(self, file: io.FileIO, out: np.ndarray) -> None:
+    def _pick_channel(self, offset: int, out: np.ndarray) -> None:
         # Whole samples copy many times faster than their bytes do, and integers faster than opaque records.
         unit = f"u{self.width}" if self.width in (1, 2, 4, 8) else f"V{self.width}"
         samples = out.view(unit)
@@ -68,8 +59,36 @@ class FileStore:
         block = np.empty(min(step, len(samples)) * self.frame_bytes, np.uint8)
         for first in range(0, len(samples), step):
             part = samples[first : first + step]
-            self._fill(file, block[: len(part) * self.frame_bytes])
+            self.file.fill(self.path, offset + first * self.frame_bytes, block.data[: len(part) * self.frame_bytes])
             part[:] = np.ndarray(len(part), unit, block, self.skip, self.frame_bytes)
+
+
+def read_spans(store: Store, width: int, starts: np.ndarray, counts: np.ndarray, out: np.ndarray, fill: int) -> None:
+    """As `Capture.read_spans`, for samples of `width` bytes."""
+    row_bytes, sizes = out.shape[1], counts * width
+    if not out.size:
+        return
+    if (sizes == row_bytes).all() and (np.diff(starts) == counts[0]).all():
+        store.read(int(starts[0]), int(starts[-1] + counts[0]), out.reshape(-1))
+        return
+    order = np.argsort(starts, kind="stable")
+    firsts, ends = starts[order], np.maximum.accumulate((starts + counts)[order])
+    is_apart = ((firsts[1:] - ends[:-1]) * width > _BRIDGED_BYTES) | (np.diff(firsts * width // _BLOCK_BYTES) > 0)
+    edges = np.flatnonzero(np.r_[True, is_apart, True])
+    lows, highs = firsts[edges[:-1]], ends[edges[1:] - 1]
+    block = np.empty(int((highs - lows).max()) * width + row_bytes, np.uint8)
+    windows = np.ndarray((len(block) - row_bytes + 1, row_bytes), np.uint8, block, strides=(1, 1))
+    for (first, end), low, high in zip(pairwise(edges.tolist()), lows.tolist(), highs.tolist(), strict=True):
+        if high == low:
+            continue
+        if end - first == 1 and (high - low) * width <= row_bytes:
+            store.read(low, high, out[order[first], : (high - low) * width])
+        else:
+            store.read(low, high, block[: (high - low) * width])
+            out[order[first:end]] = windows[(firsts[first:end] - low) * width]
+    short = np.flatnonzero(sizes < row_bytes)
+    for row, size in zip(short.tolist(), sizes[short].tolist(), strict=True):
+        out[row, size:] = fill
 
 
 @dataclass(slots=True)

@@ -9,7 +9,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from gpufp.captures import clock
 from gpufp.captures.capture import Capture
+from gpufp.captures.names import values_in_name
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head, check_floats
 from gpufp.captures.problems import damaged, parsing, warn
@@ -22,6 +24,7 @@ MOST_CHUNKS = 2_000_000
 _KIND = "WAV file"
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WRAP = 2**32
+_NAME_ROUNDING = 1e6
 _CHUNK_NAME = re.compile(rb"\w[\w ]{3}")
 _KNOWN_CHUNKS = {b"data", b"kiwi", b"fmt ", b"auxi", b"LIST", b"JUNK", b"id3 ", b"ID3 ", b"cue ", b"fact", b"bext"}
 
@@ -126,18 +129,38 @@ def _format(path: Path, body: bytes, order: str) -> _Format:
     return _Format(tag == _FLOAT, channels, sample_rate, value_bytes, valid_bits if 1 < valid_bits < bits else bits)
 
 
-def _center_frequency(auxi: bytes) -> float | None:
-    """SDR Console writes XML in this chunk; everything else follows SpectraVue."""
+def _in_auxi(auxi: bytes) -> tuple[float | None, int | None]:
+    """The centre frequency and the start. SDR Console writes XML in this chunk; everything else follows SpectraVue."""
     text = auxi.replace(b"\0", b"")
     if b"<?xml" in text[:8] or b"<SDR" in text[:8]:
-        match = re.search(rb'RadioCenterFreq="(\d{1,12})"', text)
-        return float(match[1]) if match else None
-    return float(int.from_bytes(auxi[32:36], "little")) or None if len(auxi) >= 36 else None
+        center = re.search(rb'RadioCenterFreq="(\d{1,12})"', text)
+        start = re.search(rb'CurrentTimeUTC="(\d\d)-(\d\d)-(\d{4}) (\d\d):(\d\d):(\d\d)"', text)
+        time = clock.from_fields(*map(int, start.group(3, 2, 1, 4, 5, 6))) if start else None
+        return float(center[1]) if center else None, time
+    if len(auxi) < 36:
+        return None, None
+    year, month, weekday, day, hour, minute, second, milliseconds, frequency = struct.unpack_from("<8H16xI", auxi)
+    time = clock.from_fields(year, month, day, hour, minute, second, nanoseconds=milliseconds * 10**6)
+    # SDRangel alone writes local time. It shows in a stop time that is never set, beside a converter's rate.
+    is_local = len(auxi) == 164 and weekday and not any(auxi[16:32] + auxi[40:]) and any(auxi[36:40])
+    return float(frequency) or None, None if is_local else time
+
+
+def _checked_by_name(path: Path, center: float | None, time: int | None) -> tuple[float | None, int | None]:
+    """The chunk has 32 bits for the frequency and no time zone. None lets the name speak."""
+    named = values_in_name(path.name, is_raw=False)
+    if center is not None and center < _WRAP <= (named.center_frequency or 0):
+        wraps, rest = divmod((named.center_frequency or 0) - center + _NAME_ROUNDING, _WRAP)
+        center = center + wraps * _WRAP if rest < 2 * _NAME_ROUNDING else None
+    if time and named.time:
+        zones = (time - named.time) / (900 * clock.SECOND)
+        time = None if 0 < abs(round(zones)) <= 56 and abs(zones - round(zones)) < 0.01 else time
+    return center, time
 
 
 def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
     order = ">" if head.data[:4] == b"RIFX" else "<"
-    layout, center, runs = None, None, []
+    layout, center, time, runs = None, None, None, []
     with parsing(path, _KIND), path.open("rb") as file:
         riff = _Riff(path, file, head.size, order)
         end = 0
@@ -150,19 +173,18 @@ def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
             elif name == b"ds64":
                 (riff.long_data_size,) = struct.unpack("<8xQ", riff.read(body, 16))
             elif name == b"auxi" and end <= head.size:
-                center = _center_frequency(riff.read(body, min(size, 1 << 16)))
+                center, time = _checked_by_name(path, *_in_auxi(riff.read(body, min(size, 1 << 16))))
         if layout is None or not runs:
             raise damaged(path, _KIND, f"it has no {'data' if layout else 'fmt'} chunk")
         if riff.is_whole and (end > head.size or head.size < riff.header(0)[1] < _WRAP - 1):
             warn(path, "is cut short after its last whole chunk of samples; reading what is there")
-    capture = _capture(path, layout, order, runs, center, options)
+    capture = _capture(path, layout, order, runs, options)
+    capture.pieces = Pieces(len(capture), centers=(center,), times=(time,))
     check_floats(capture)
     return capture
 
 
-def _capture(
-    path: Path, layout: _Format, order: str, runs: list[tuple[int, int]], center: float | None, options: ReadOptions
-) -> Capture:
+def _capture(path: Path, layout: _Format, order: str, runs: list[tuple[int, int]], options: ReadOptions) -> Capture:
     channel = options.channel_of(path, layout.channels)
     is_complex = layout.channels == 2 and options.channel is None
     frame_bytes = layout.channels * layout.value_bytes
@@ -189,7 +211,7 @@ def _capture(
         sample_type=sample_type,
         dtype=dtype,
         store=store,
-        pieces=Pieces(samples, centers=(center,)),
+        pieces=Pieces(samples),
         sample_rate=float(layout.sample_rate) or None,
         channels=layout.channels,
         channel=channel,

@@ -18,6 +18,12 @@ SampleRate = Annotated[float | None, Option(metavar="HZ", help="Samples a second
 CenterFrequency = Annotated[float | None, Option(metavar="HZ", help="Centre frequency. Beats what the file says.")]
 Channel = Annotated[int | None, Option(metavar="N", help="Which channel of a file that has several, from 0.")]
 Variable = Annotated[str | None, Option(metavar="NAME", help="Which array of a NumPy, MATLAB or HDF5 file.")]
+Layout = Annotated[
+    str | None,
+    Option(
+        metavar="AXES", help="What the rows and columns of an array or text hold, such as samples,iq or bursts,samples."
+    ),
+]
 SwapIq = Annotated[bool, Option("--swap-iq", help="The file stores Q before I.")]
 
 # Groups of options that a command passes on as keywords. None leaves the choice to the function that takes them.
@@ -31,6 +37,7 @@ READING = {
     "channel": Channel,
     "variable": Variable,
     "swap_iq": SwapIq,
+    "layout": Layout,
 }
 DETECTION = {
     "gap": Annotated[int | None, Option(metavar="N", help="Pulses this few samples apart are one burst.")],

@@ -2,8 +2,10 @@
 
 import json
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufp.captures import decode, open_capture
+from gpufp.captures.open_files import MOST_OPEN_FILES
 from gpufp.device import select_backend
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.features.extractor import FeatureExtractor
@@ -58,11 +61,35 @@ def test_threads_share_a_capture(every_format):
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts descriptors as Linux shows them")
-def test_no_file_stays_open(every_format):
-    captures = [open_capture(path) for path in every_format]
-    assert all(len(capture[:10]) == 10 for capture in captures)
-    held = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
-    assert not [target for target in held if target.startswith(str(Path.cwd()))]
+def test_few_files_stay_open_and_none_outlives_its_capture():
+    def held():
+        targets = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+        return sum(target.startswith(str(Path.cwd())) for target in targets)
+
+    captures = [open_capture(write(f"{n}.cs8", bytes([n % 128, 0]))) for n in range(200)]
+    for _ in range(2):
+        assert [capture[0] for capture in captures] == [n % 128 / 128 for n in range(200)]
+    assert held() == MOST_OPEN_FILES
+    assert pickle.loads(pickle.dumps(captures[-1]))[0] == 71 / 128
+    del captures
+    assert held() == 0
+
+
+@given(st.lists(st.tuples(st.integers(0, 599_000), st.sampled_from([0, 7, 1000])), max_size=60), st.integers(1, 300))
+def test_many_spans_at_once(spans, closeness):
+    stored = np.arange(600_000, dtype="<u4")
+    starts, counts = [start // closeness for start, _ in spans], [count for _, count in spans]
+    out = np.zeros((len(spans), 4004), np.uint8)
+    open_capture(write("a.cs16", stored)).read_spans(starts, counts, out, fill=255)
+    expected = [[*range(start, start + n), *[2**32 - 1] * (1001 - n)] for start, n in zip(starts, counts, strict=True)]
+    assert out.view("<u4").tolist() == expected
+
+
+def test_spans_that_lie_close_are_one_read():
+    capture, reads = open_capture(write("a.cf32", signal(100_000))), []
+    capture.store = SimpleNamespace(read=lambda start, stop, out: reads.append((start, stop)))
+    capture.read_spans([*range(0, 50_000, 1000), 90_000], 500, np.empty((51, 4000), np.uint8))
+    assert reads == [(0, 49_500), (90_000, 90_500)]
 
 
 @given(st.slices(300))

@@ -64,10 +64,35 @@ def test_data_is_cu8_only_if_it_looks_so(gain):
         ("a_10ms_5G_esp32k.cf32", None, None),
         ("board2_distance_3m.cf32", None, None),
         ("a_0k.cu8", None, None),
+        ("a-f4.339200e+08-s5.000000e+05-t20240101120000.cfile", 5e5, 433.92e6),
+        ("sigdigger_20240101_120000Z_500000_433920000_float32_iq.raw", 5e5, 433.92e6),
+        ("sigdigger_250000_868300000_float32_iq.raw", 250e3, 868.3e6),
+        ("keyfob_433_92MHz_2MSps.cs8", 2e6, 433.92e6),
+        ("keyfob433_92MHz.cs8", None, 433.92e6),
+        ("cb_27_145MHz.cs8", None, None),
+        ("wifi2_4GHz.cs8", None, None),
+        ("sr2_4Msps.cs8", None, None),
+        ("radio1_2Msps.cs8", 2e6, None),
+        ("rec_001_433MHz.cs8", None, 433e6),
+        ("keyfob_868_300MHz.cs8", None, 868.3e6),
+        ("remote_2_4Msps.cu8", None, None),
+        ("remote_2_048Msps_433MHz.cu8", None, 433e6),
+        ("wifi_2-4GHz.cs16", None, None),
+        ("dev3_433MHz_2Msps.cs16", 2e6, 433e6),
+        ("2024-01-01_12-00-00_433MHz_2Msps.cs16", 2e6, 433e6),
+        ("dev3_2.4G_20M.cs16", None, None),
+        ("dev1_5m_2Msps.cs16", 2e6, None),
+        ("wifi_20M.cs16", None, None),
+        ("dev1_5m_10k.cf32", None, None),
+        ("lora_915MHz_125k.cf32", None, 915e6),
+        ("a_1,024Msps.cu8", None, None),
+        ("a_433,92MHz.cu8", None, 433.92e6),
+        ("gfile_250k.cu8", 250e3, None),
+        ("g001_40M_250k.cu8", 250e3, 40e6),
     ],
 )
 def test_rate_and_frequency_in_names(name, rate, center):
-    assert values_in_name(name) == (rate, center)
+    assert values_in_name(name)[:2] == (rate, center)
 
 
 @given(st.text("0123456789_-.,kKMGHzSps", max_size=40))
