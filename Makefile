@@ -2,8 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CUDA := $(shell $(PYTHON) -c "import ctypes; d = ctypes.CDLL('libcuda.so.1'); v = ctypes.c_int(); \
-	d.cuInit(0) or d.cuDriverGetVersion(ctypes.byref(v)); v.value >= 12000 and print(min(v.value // 1000, 13))" 2>/dev/null)
+# The newest CUDA that suits the driver and the card, as in gpufp.device.cuda_major, which is not installed yet.
+CUDA := $(shell $(PYTHON) -c "from ctypes import *; d = CDLL('libcuda.so.1'); v, major, minor = c_int(), c_int(), c_int(); \
+	d.cuInit(0) or d.cuDriverGetVersion(byref(v)); \
+	d.cuDeviceGetAttribute(byref(major), 75, 0); d.cuDeviceGetAttribute(byref(minor), 76, 0); \
+	v.value >= 12000 and print(min(v.value // 1000, 13 if (major.value, minor.value) >= (7, 5) else 12))" 2>/dev/null)
 GPU := $(if $(CUDA),cuda$(CUDA))
 COMMA := ,
 

@@ -1,54 +1,41 @@
 import os
-import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import gpufp.device
-from gpufp.errors import DeviceError
-from tests.support.emulator import Emulator
+from tests.support.devices import FORWARD, REAL_GPU, REVERSE, use
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
-_REAL_GPU = pytest.param("gpu", marks=pytest.mark.gpu)
-_FORWARD, _REVERSE = (pytest.param(f"emulator-{order}", marks=pytest.mark.emulator) for order in ("forward", "reverse"))
 
-
-def _use(kind, monkeypatch):
-    if kind == "numpy":
-        return "cpu"
-    if kind == "gpu":
-        try:
-            gpufp.device.cuda_backend()
-        except DeviceError as failure:
-            pytest.skip(str(failure).partition(".")[0])
-    elif shutil.which("g++"):
-        emulator = Emulator(reverse=kind.endswith("reverse"))
-        monkeypatch.setattr(gpufp.device, "cuda_backend", lambda: emulator)
-    else:
-        pytest.skip("the emulator needs g++")
-    return "cuda"
-
-
-@pytest.fixture(params=["numpy", _FORWARD, _REVERSE, _REAL_GPU])
+@pytest.fixture(params=["numpy", FORWARD, REVERSE, REAL_GPU])
 def device(request, monkeypatch):
-    """The value for `device=`: NumPy, the emulator in both thread orders, and a real GPU."""
-    return _use(request.param, monkeypatch)
+    """The value for `device=`: NumPy, the stand-in in both thread orders, and a real GPU."""
+    return use(request.param, monkeypatch)
 
 
-@pytest.fixture(params=[_FORWARD, _REAL_GPU])
+@pytest.fixture(params=[FORWARD, REAL_GPU])
 def cuda(request, monkeypatch):
     """`"cuda"`, for a slower test of host code that compares it with the CPU."""
-    return _use(request.param, monkeypatch)
+    return use(request.param, monkeypatch)
 
 
 @pytest.fixture
 def backend(device):
     return gpufp.device.select_backend(device)
+
+
+@pytest.fixture(params=[FORWARD])
+def costs(request, monkeypatch):
+    """Puts `device="cuda"` on the stand-in. In `with costs() as spent:`, `spent` ends as the block's account."""
+    use(request.param, monkeypatch)
+    return import_module("tests.cupy_on_cpu.account").measured
 
 
 @pytest.fixture(scope="session")

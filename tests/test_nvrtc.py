@@ -5,9 +5,10 @@ import re
 import pytest
 
 from gpufp.device import Kernel
+from tests.cupy_on_cpu import installation
+from tests.support.devices import has_real_gpu, require
 from tests.support.nvrtc import FILES, compiler_report
 
-pytest.importorskip("cuda.bindings.nvrtc")
 pytestmark = pytest.mark.nvrtc
 
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_120")
@@ -27,6 +28,14 @@ VARIANTS = [
     ("bispectrum", {"NFFT": 4096, "WARPS": 2}),
     ("bispectrum", {"NFFT": 2, "WARPS": 4}),
 ]
+
+
+@pytest.fixture(autouse=True)
+def nvrtc():
+    if has_real_gpu():
+        pytest.importorskip("cuda.bindings.nvrtc")
+    else:
+        require(installation.wheels)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

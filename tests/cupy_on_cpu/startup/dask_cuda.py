@@ -1,0 +1,5 @@
+"""With one card, dask-cuda's cluster is Dask's own."""
+
+from distributed import LocalCluster as LocalCUDACluster
+
+__all__ = ["LocalCUDACluster"]
