@@ -78,11 +78,20 @@ def getrf_batched(kind, handle, n, all_a, lda, pivots, info, count):
     for i, address in enumerate(pointers(all_a, count)):
         a = matrix(address, kind, n, n, lda)
         a[:], pivots[i], info[i] = lapack(kind, "getrf")(a)
+    # SciPy counts them from 0.
+    pivots += 1
 
 
 @entry_point("cublas{}getrsBatched", "piiipippipi", "SDCZ")
 def getrs_batched(kind, handle, op, n, nrhs, all_a, lda, pivots, all_b, ldb, info, count):
     for a, order, b in zip(pointers(all_a, count), view(pivots, "i4", (count, n)), pointers(all_b, count), strict=True):
         b = matrix(b, kind, n, nrhs, ldb)
-        b[:] = lapack(kind, "getrs")(matrix(a, kind, n, n, lda), order.copy(), b, op)[0]
+        b[:] = lapack(kind, "getrs")(matrix(a, kind, n, n, lda), order - 1, b, op)[0]
     view(info, "i4")[...] = 0
+
+
+@entry_point("cublas{}getriBatched", "pipippipi", "SDCZ")
+def getri_batched(kind, handle, n, all_a, lda, pivots, all_c, ldc, info, count):
+    pivots, info = view(pivots, "i4", (count, n)), view(info, "i4", (count,))
+    for i, (a, c) in enumerate(zip(pointers(all_a, count), pointers(all_c, count), strict=True)):
+        matrix(c, kind, n, n, ldc)[:], info[i] = lapack(kind, "getri")(matrix(a, kind, n, n, lda), pivots[i] - 1)

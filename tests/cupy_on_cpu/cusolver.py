@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.cupy_on_cpu.cublas import DTYPES, matrices, matrix
+from tests.cupy_on_cpu.cublas import DTYPES, lapack, matrices, matrix, pointers
 from tests.cupy_on_cpu.entry_points import entry_point, view
 
 VERSION = (12, 0, 0)
@@ -21,6 +21,8 @@ def get_property(part, value):
 @entry_point("cusolverDn{}gesvdjBatched_bufferSize", "piiipippipip", "SDCZ")
 @entry_point("cusolverDn{}syevjBatched_bufferSize", "piiipipp", "SD")
 @entry_point("cusolverDn{}heevjBatched_bufferSize", "piiipipp", "CZ")
+@entry_point("cusolverDn{}getrf_bufferSize", "piipip", "SDCZ")
+@entry_point("cusolverDn{}potrf_bufferSize", "piipip", "SDCZ")
 def buffer_size(*arguments):
     view(arguments[-1], "i4")[...] = 16
 
@@ -54,3 +56,38 @@ def syevj_batched(kind, handle, wants_vectors, uplo, n, a, lda, w, work, lwork, 
     view(w, _real(kind), (count, n))[:], vectors = np.linalg.eigh(a, "LU"[uplo])
     a[:] = vectors if wants_vectors else np.nan
     view(info, "i4", (count,))[:] = 0
+
+
+@entry_point("cusolverDnXsyevd_bufferSize", "ppiiliplipipp")
+def device_and_host_buffer_sizes(*arguments):
+    view(arguments[-2], "u8")[...] = view(arguments[-1], "u8")[...] = 16
+
+
+@entry_point("cusolverDnXsyevd", "ppiiliplipiplplp")
+def syevd(handle, params, wants_vectors, uplo, n, kind, a, lda, w_kind, w, *rest):
+    syevj_batched(kind, handle, wants_vectors, uplo, n, a, lda, w, None, 0, rest[-1], params, 1)
+
+
+@entry_point("cusolverDn{}getrf", "piipippp", "SDCZ")
+def getrf(kind, handle, m, n, a, lda, work, pivots, info):
+    a = matrix(a, kind, m, n, lda)
+    a[:], order, view(info, "i4")[...] = lapack(kind, "getrf")(a)
+    view(pivots, "i4", order.shape)[:] = order + 1
+
+
+@entry_point("cusolverDn{}getrs", "piiipippip", "SDCZ")
+def getrs(kind, handle, op, n, nrhs, a, lda, pivots, b, ldb, info):
+    a, order, b = matrix(a, kind, n, n, lda), view(pivots, "i4", (n,)) - 1, matrix(b, kind, n, nrhs, ldb)
+    b[:], view(info, "i4")[...] = lapack(kind, "getrs")(a, order, b, op)
+
+
+@entry_point("cusolverDn{}potrf", "piipipip", "SDCZ")
+def potrf(kind, handle, is_upper, n, a, lda, work, lwork, info):
+    a = matrix(a, kind, n, n, lda)
+    a[:], view(info, "i4")[...] = lapack(kind, "potrf")(a, lower=not is_upper, clean=False)
+
+
+@entry_point("cusolverDn{}potrfBatched", "piipipi", "SDCZ")
+def potrf_batched(kind, handle, is_upper, n, all_a, lda, info, count):
+    for i, a in enumerate(pointers(all_a, count)):
+        potrf(kind, handle, is_upper, n, a, lda, None, 0, info + 4 * i)

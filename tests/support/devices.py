@@ -1,6 +1,7 @@
 """Gives a test the real GPU or the stand-in, or skips it with the reason."""
 
 import os
+import sys
 from functools import cache
 
 import pytest
@@ -76,5 +77,9 @@ def use(kind, monkeypatch):
         require_stand_in()
         backend = stand_in_backend()
         monkeypatch.setattr(gpufp.device, "_started", lambda: backend)
+        # The driver is hidden, so each module that would ask it for its CUDA is told.
+        for name, module in list(sys.modules.items()):
+            if name.startswith("gpufp.") and "cuda_major" in vars(module):
+                monkeypatch.setattr(module, "cuda_major", lambda: 13)
         monkeypatch.setattr("tests.cupy_on_cpu.checks.is_reversed", kind.endswith("reverse"))
     return "cuda"
