@@ -33,7 +33,7 @@ step peers speed 150 "$PYTHON" -m benchmarks.peers
 step bulk speed 60 "$PYTHON" -m benchmarks.bulk
 step detection speed 30 "$PYTHON" -m benchmarks.detection
 step profile profile 35 ncu --clock-control none --section SpeedOfLight --section Occupancy --launch-count 8 \
-  --kernel-name 'regex:lag_products|denoise|bidiagonalise|bisect|triple_products' \
+  --kernel-name 'regex:spwvd|denoise|bidiagonalise|bisect|triple_products' \
   "$PYTHON" -c "import gpufp, gpufp.simulate as s; gpufp.entropies(s.reference_segments(4096), device='cuda')"
 # Last, since these are the slowest.
 for tool in memcheck racecheck; do

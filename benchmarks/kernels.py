@@ -14,13 +14,12 @@ from tests.support.nvrtc import FILES, compiler_report
 
 # The stage, its kernel, and defines that leave the launch's shape as it is.
 VARIANTS = [
-    ("lag products", "lag_products", {"STAGED": 0}),
-    ("lag products", "lag_products", {"RESIDENT": 4}),
-    ("lag products", "lag_products", {"RESIDENT": 2}),
+    ("SPWVD", "spwvd", {"STAGED": 0}),
+    ("SPWVD", "spwvd", {"RESIDENT": 2}),
+    ("SPWVD", "spwvd", {"RESIDENT": 4}),
     ("k-means", "denoise", {"HELD": 0}),
-    ("k-means", "denoise", {"RESIDENT": 2}),
-    ("singular values", "bidiagonalise", {"RESIDENT": 2}),
-    ("singular values", "bidiagonalise", {"RESIDENT": 4}),
+    ("k-means", "denoise", {"RESIDENT": 3}),
+    ("singular values", "bidiagonalise", {"RESIDENT": 8}),
     ("bispectrum", "triple_products", {"FRAMES_UNROLLED": 1}),
     ("bispectrum", "triple_products", {"FRAMES_UNROLLED": 5}),
 ]
@@ -41,9 +40,11 @@ def variant_rows(backend: Backend) -> Iterator[tuple[object, ...]]:
     yield from ((stage, "as shipped", f"{1e9 * seconds:.1f}", "1.00", "") for stage, seconds in usual.items())
     for stage, name, defines in VARIANTS:
 
-        def varied(kernel: Kernel, *args: object, name: str = name, defines: dict[str, int] = defines) -> None:
+        def varied(
+            kernel: Kernel, *args: object, name: str = name, defines: dict[str, int] = defines, shared: int = 0
+        ) -> None:
             changed = tuple((dict(kernel.defines) | defines).items())
-            launch(replace(kernel, defines=changed) if kernel.name == name else kernel, *args)
+            launch(replace(kernel, defines=changed) if kernel.name == name else kernel, *args, shared=shared)
 
         with patch.object(backend, "launch", varied):
             seconds, agrees = stage_seconds(x, Settings(), backend)[stage], differences(x[:16], Settings(), backend)[2]

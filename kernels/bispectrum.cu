@@ -29,13 +29,16 @@ constexpr int TILE = NFFT % 4 ? 2 : 4, STRIDE = NFFT / TILE;
 
 INLINE void sum_tile(const float2* spectra, int frames, int a, int b, float2 (&sums)[TILE][TILE]) {
   constexpr int unrolled = FRAMES_UNROLLED;
+  // Only the last sum frequency can wrap, so every other load is at a constant offset from one of these.
+  const float2 *at_a = spectra + a, *at_b = spectra + b, *at_sum = spectra + (a + b);
+  const float2* at_last_sum = spectra + (a + b + NFFT - STRIDE) % NFFT;
 #pragma unroll unrolled
-  for (int frame = 0; frame < frames; frame++, spectra += NFFT) {
+  for (int frame = 0; frame < frames; frame++, at_a += NFFT, at_b += NFFT, at_sum += NFFT, at_last_sum += NFFT) {
     float2 first[TILE], second[TILE], third[TILE];
 #pragma unroll
     for (int i = 0; i < TILE; i++) {
-      first[i] = spectra[a + i * STRIDE], second[i] = spectra[b + i * STRIDE];
-      third[i] = spectra[(a + b + i * STRIDE) % NFFT];
+      first[i] = at_a[i * STRIDE], second[i] = at_b[i * STRIDE];
+      third[i] = i + 1 < TILE ? at_sum[i * STRIDE] : *at_last_sum;
     }
 #pragma unroll
     for (int i = 0; i < TILE; i++)
@@ -49,6 +52,12 @@ INLINE void sum_tile(const float2* spectra, int frames, int a, int b, float2 (&s
   }
 }
 
+INLINE float quick_root(float square) {
+  float root;
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(square));
+  return root;
+}
+
 // B(f1, f2) = mean over frames of X(f1) X(f2) conj X(f1 + f2). spectra: [segments][frames][NFFT].
 // diagonals, row_sums: [segments][NFFT] of |B|. matrices: [segments][NFFT][NFFT], or null, in which case B never
 // leaves registers. A block owns a segment and a thread one tile at a time. B is symmetric, so b - a runs only halfway.
@@ -58,6 +67,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) triple_products(
   __shared__ float sums_of_warp[WARPS][NFFT];
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const size_t segment = blockIdx.x;
+  const float per_frame = 1.f / frames;
   float* own_sums = sums_of_warp[warp];
   for (int f = lane; f < NFFT; f += 32) own_sums[f] = 0;
   __syncwarp();
@@ -70,18 +80,29 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) triple_products(
       float2 sums[TILE][TILE] = {};
       float along_row[TILE] = {}, along_column[TILE] = {};
       if (inside) sum_tile(spectra + segment * frames * NFFT, frames, a, b, sums);
+      float on_diagonal[TILE];
 #pragma unroll
       for (int i = 0; i < TILE; i++)
 #pragma unroll
         for (int j = 0; j < TILE; j++) {
-          const int f1 = a + i * STRIDE, f2 = b + j * STRIDE;
-          const float2 mean = sums[i][j] * (1.f / frames);
-          const float size2 = power(mean), size = size2 > 0 ? size2 * rsqrtf(size2) : 0.f;
+          const float size = quick_root(power(sums[i][j]));
           along_row[i] += size, along_column[j] += size;
-          if (inside && i == j && distance == 0) diagonals[segment * NFFT + f1] = size;
-          if (inside && matrices) matrices[(segment * NFFT + f1) * NFFT + f2] = mean;
-          if (inside && matrices && stands_for_mirror) matrices[(segment * NFFT + f2) * NFFT + f1] = mean;
+          if (i == j) on_diagonal[i] = size;
         }
+      if (inside && distance == 0) {
+#pragma unroll
+        for (int i = 0; i < TILE; i++) diagonals[segment * NFFT + a + i * STRIDE] = on_diagonal[i] * per_frame;
+      }
+      if (inside && matrices) {
+#pragma unroll
+        for (int i = 0; i < TILE; i++)
+#pragma unroll
+          for (int j = 0; j < TILE; j++) {
+            const int f1 = a + i * STRIDE, f2 = b + j * STRIDE;
+            matrices[(segment * NFFT + f1) * NFFT + f2] = sums[i][j] * per_frame;
+            if (stands_for_mirror) matrices[(segment * NFFT + f2) * NFFT + f1] = sums[i][j] * per_frame;
+          }
+      }
 #pragma unroll
       for (int i = 0; i < TILE; i++)
         if (inside) own_sums[a + i * STRIDE] += along_row[i];
@@ -96,7 +117,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) triple_products(
   for (int f = threadIdx.x; f < NFFT; f += 32 * WARPS) {
     float sum = 0;
     for (int w = 0; w < WARPS; w++) sum += sums_of_warp[w][f];
-    row_sums[segment * NFFT + f] = sum;
+    row_sums[segment * NFFT + f] = sum * per_frame;
   }
 }
 

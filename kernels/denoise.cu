@@ -11,7 +11,7 @@
 #define HELD 64  // cells that a thread keeps in registers; 0 reads the map again on every pass, whatever its size
 #endif
 #ifndef RESIDENT
-#define RESIDENT (HELD ? 768 / THREADS : 1)  // blocks that share a multiprocessor, which caps the registers
+#define RESIDENT (HELD ? 512 / THREADS : 1)  // blocks that share a multiprocessor, which caps the registers
 #endif
 
 constexpr int CELLS = ROWS * COLUMNS, MAX_ITERATIONS = 100;
@@ -23,26 +23,34 @@ struct Cells {
 
   INLINE Cells(const float* map) : map(map) {
 #pragma unroll
-    for (int i = 0; i < HELD; i++) held[i] = place(i) < CELLS ? fabsf(map[place(i)]) : 0.f;
+    for (int i = 0; i < HELD; i++) held[i] = is_inside(i) ? fabsf((map + threadIdx.x)[i * THREADS]) : 0.f;
   }
-  INLINE int place(int i) const { return i * THREADS + threadIdx.x; }
+  INLINE bool is_inside(int i) const { return (i + 1) * THREADS <= CELLS || i * THREADS + threadIdx.x < CELLS; }
 
   // Registers past the map's end hold zero, which is above no edge and so joins no sum.
   template <class Visit> INLINE void each(Visit visit) const {
     if (HELD) {
 #pragma unroll
-      for (int i = 0; i < HELD; i++) visit(held[i], place(i) < CELLS);
+      for (int i = 0; i < HELD; i++) visit(held[i], is_inside(i));
     } else {
       for (int i = threadIdx.x; i < CELLS; i += THREADS) visit(fabsf(map[i]), true);
     }
   }
 };
 
+// 1 or 0 as a float, in one instruction.
+INLINE float exceeds(float size, float edge) {
+  float result;
+  asm("set.gt.f32.f32 %0, %1, %2;" : "=f"(result) : "f"(size), "f"(edge));
+  return result;
+}
+
 // The sum and the number of the map's magnitudes in (lower, upper].
 INLINE float2 tally(const Cells& cells, float lower, float upper) {
   float2 tally = {0, 0};
   cells.each([&](float size, bool) {
-    if (size > lower && (CLUSTERS == 2 || size <= upper)) tally.x += size, tally.y += 1;
+    const float inside = CLUSTERS == 2 ? exceeds(size, lower) : exceeds(size, lower) - exceeds(size, upper);
+    tally.x += inside * size, tally.y += inside;
   });
   return block_reduce<THREADS>(tally, Sum());
 }
@@ -88,22 +96,22 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) denoise(
   if (threadIdx.x == 0) cuts[blockIdx.x] = cut;
 
   // This block has just read the map, so these two passes find it in the cache.
-  const auto kept = [=](int row, int column) {
-    const float size = fabsf(map[row * COLUMNS + column]);
-    return size > cut ? size : 0.f;
-  };
-  for (int row = threadIdx.x / 32; row < ROWS; row += THREADS / 32) {
+  const auto plus_kept = [=](float sum, const float* cell) { return sum + exceeds(fabsf(*cell), cut) * fabsf(*cell); };
+  // Eight lanes take a row, which is a whole sector of memory for each load, and few shuffles.
+  for (int first = 0; first < ROWS; first += THREADS / 8) {
+    const int row = first + threadIdx.x / 8, lane = threadIdx.x % 8;
+    const float* cells_of_lane = map + (min(row, ROWS - 1) * COLUMNS + lane);
     float sum = 0;
-#pragma unroll 4
-    for (int first = 0; first < COLUMNS; first += 32)
-      if (const int column = first + threadIdx.x % 32; column < COLUMNS) sum += kept(row, column);
-    sum = warp_reduce(sum, Sum());
-    if (threadIdx.x % 32 == 0) row_sums[(size_t)blockIdx.x * ROWS + row] = sum;
+#pragma unroll 16
+    for (int column = 0; column < COLUMNS; column += 8)
+      if (COLUMNS % 8 == 0 || column + lane < COLUMNS) sum = plus_kept(sum, cells_of_lane + column);
+    sum = warp_reduce<8>(sum, Sum());
+    if (lane == 0 && row < ROWS) row_sums[(size_t)blockIdx.x * ROWS + row] = sum;
   }
   for (int column = threadIdx.x; column < COLUMNS; column += THREADS) {
     float sum = 0;
-#pragma unroll 16
-    for (int row = 0; row < ROWS; row++) sum += kept(row, column);
+#pragma unroll 32
+    for (int row = 0; row < ROWS; row++) sum = plus_kept(sum, map + column + row * COLUMNS);
     column_sums[(size_t)blockIdx.x * COLUMNS + column] = sum;
   }
 }

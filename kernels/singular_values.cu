@@ -1,200 +1,268 @@
-// Singular values of denoised maps up to 128 x 128: Householder bidiagonalisation, then bisection.
-// A map is read as ROWS x COLUMNS with ROWS >= COLUMNS; the strides transpose it if need be.
+// Singular values of denoised maps up to 128 x 128: one-sided bidiagonalisation, then bisection.
+//
+// This is Barlow's method, which is as stable as Householder's and needs two barriers a step where that needs four.
+// With u the column that was finished last, a step reflects the other columns so that only one of them is not
+// orthogonal to u. That one, less its part along u, is the next u. Its norm is the next diagonal element.
 #include "common.cuh"
 
-#ifndef ROWS
-#define ROWS 128
-#define COLUMNS 128
+#ifndef WARPS
+#define WARPS 4  // 4, 2 or 1, for maps with up to 128, 64 or 32 columns left
 #endif
 #ifndef RESIDENT
-#define RESIDENT 3  // blocks that share a multiprocessor, which caps the registers
+#define RESIDENT 12  // warps that share a multiprocessor, which caps the registers
 #endif
 
-// The map stays in registers. Threads form a DOWN x ACROSS grid and own cells cyclically: cell [r][c] of a thread is
-// row r * DOWN + down, column c * ACROSS + across. So as columns finish, every thread's work shrinks at one pace.
-constexpr int DOWN = 8, ACROSS = 16, THREADS = DOWN * ACROSS;
-constexpr int C = (COLUMNS + ACROSS - 1) / ACROSS, R = (ROWS + 31) / 32 * 4, WIDTH = C * ACROSS;
+// The map stays in registers. Threads form a DOWN x ACROSS grid, and a thread's cell [q][c] is rows 4 (q DOWN + down)
+// onward of column c ACROSS + across. So as columns finish, every thread's work shrinks at one pace.
+constexpr int SIDE = 128, THREADS = 32 * WARPS, DOWN = 8, ACROSS = THREADS / DOWN, Q = 4, C = 8;
+// Once half of its columns are finished, a map goes on in a launch of half as many warps, which wastes fewer.
+constexpr int WIDTH = C * ACROSS, HANDED_ON = WARPS > 1 ? WIDTH / 2 : 0;
 
-// Reflects a vector onto one of its own axes: x + scale * v * (v . x), where v is the vector less `image` at that axis.
-struct Reflector {
-  float image, scale;
+INLINE float dot(float4 a, float4 b, float sum) { return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
+INLINE float4 plus_times(float4 sum, float4 a, float scale) {
+  return make_float4(sum.x + a.x * scale, sum.y + a.y * scale, sum.z + a.z * scale, sum.w + a.w * scale);
+}
 
-  // `vector` is THREADS floats in shared memory. Each warp works the result out for itself.
-  INLINE Reflector(const float* vector, int axis) {
-    const float4 part = reinterpret_cast<const float4*>(vector)[threadIdx.x % 32];
-    const float norm2 = warp_reduce(part.x * part.x + part.y * part.y + part.z * part.z + part.w * part.w, Sum());
-    const bool worth_it = norm2 > 1e-30f;
-    image = worth_it ? -copysignf(norm2 * rsqrtf(norm2), vector[axis]) : 0.f;
-    scale = worth_it ? __fdividef(1.f, image * vector[axis] - norm2) : 0.f;
-  }
+// The rows of a column that one thread works on between the barriers.
+struct alignas(4 * SIDE / THREADS) Rows {
+  float at[SIDE / THREADS];
 };
 
-// Vectors in shared memory keep each thread's elements together, so that they move four at a time.
+union Column {
+  float4 quads[SIDE / 4];
+  Rows of_thread[THREADS];
+};
+
 struct Shared {
-  float column[THREADS], row[THREADS], product[THREADS];
-  float partial_products[ACROSS][THREADS + 4];
+  Column u, pivot, update, partial_products[ACROSS];
+  float2 partial_norms[WARPS];  // squared: of u, and of its products with the columns before the pivot
+  float pivot_product;
 };
 
-// A finished row or column is set to zero, so no step needs a mask. `pivot_r` and `pivot_c` are the registers of row
-// and column k; they are constants once the caller is unrolled, as indices of registers must be.
+INLINE float squared_norm(const Rows& rows) {
+  float sum = 0;
+#pragma unroll
+  for (float value : rows.at) sum += value * value;
+  return warp_reduce(sum, Sum());
+}
+
 struct Tile {
-  float cell[R][C];
+  float4 cell[Q][C];
+  Rows u;
   const int down = threadIdx.x % DOWN, across = threadIdx.x / DOWN;
 
-  // Takes column k out, applies its reflector to the columns after it, and gives the diagonal element.
-  INLINE float finish_column(Shared& shared, int k, int pivot_r, int pivot_c) {
-    if (across == k % ACROSS) {
+  // Finishes column k, which lies in cells [.][last]. `last` is a constant once the caller is unrolled, as an index of
+  // registers must be. Gives the diagonal element of the column before, and the element beside it.
+  INLINE float2 finish(Shared& shared, int k, int last) {
+    float z[C] = {};
 #pragma unroll
-      for (int r = 0; r < R; r++) shared.column[down * R + r] = cell[r][pivot_c], cell[r][pivot_c] = 0;
+    for (int q = 0; q < Q; q++) {
+      const float4 part = shared.u.quads[q * DOWN + down];
+#pragma unroll
+      for (int c = 0; c <= last; c++) z[c] = dot(part, cell[q][c], z[c]);
+    }
+#pragma unroll
+    for (int c = 0; c <= last; c++) z[c] = warp_reduce<DOWN>(z[c], Sum());
+    const int owner = k - last * ACROSS;
+    if (across == owner) {
+#pragma unroll
+      for (int q = 0; q < Q; q++) shared.pivot.quads[q * DOWN + down] = cell[q][last];
+      if (down == 0) shared.pivot_product = z[last];
+    }
+    // Finished columns stay in their registers, and this keeps them out of every sum.
+    if (across >= owner) z[last] = 0;
+
+    float2 norms = {squared_norm(u), 0};
+#pragma unroll
+    for (int c = 0; c <= last; c++) norms.y += z[c] * z[c];
+    norms.y += from_lane_xor(norms.y, DOWN), norms.y += from_lane_xor(norms.y, 2 * DOWN);
+    if (threadIdx.x % 32 == 0) shared.partial_norms[threadIdx.x / 32] = norms;
+#pragma unroll
+    for (int q = 0; q < Q; q++) {
+      float4 sum = {};
+#pragma unroll
+      for (int c = 0; c <= last; c++) sum = plus_times(sum, cell[q][c], z[c]);
+      shared.partial_products[across].quads[q * DOWN + down] = sum;
     }
     __syncthreads();
-    const Reflector reflector(shared.column, k % DOWN * R + pivot_r);
-    float v[R];
+    const float2 found = next_column(shared);
+    __syncthreads();
 #pragma unroll
-    for (int r = 0; r < R; r++) v[r] = shared.column[down * R + r];
-    if (down == k % DOWN) v[pivot_r] -= reflector.image;
+    for (int q = 0; q < Q; q++) {
+      const float4 part = shared.update.quads[q * DOWN + down];
 #pragma unroll
-    for (int c = pivot_c; c < C; c++) {
-      float dot = 0;
-#pragma unroll
-      for (int r = 0; r < R; r++) dot += v[r] * cell[r][c];
-      dot = reflector.scale * warp_reduce<DOWN>(dot, Sum());
-#pragma unroll
-      for (int r = 0; r < R; r++) cell[r][c] += v[r] * dot;
+      for (int c = 0; c <= last; c++) cell[q][c] = plus_times(cell[q][c], part, z[c]);
     }
-    return reflector.image;
+    return found;
   }
 
-  // Takes row k out, applies its reflector to the other rows, and gives the element beside the diagonal.
-  INLINE float finish_row(Shared& shared, int k, int pivot_r, int pivot_c) {
-    if (down == k % DOWN) {
+  // The reflector is x + scale v (v . x), where v is z less `image` at the pivot.
+  INLINE float2 next_column(Shared& shared) {
+    float2 norms = shared.partial_norms[0];
 #pragma unroll
-      for (int c = 0; c < C; c++)
-        shared.row[across * C + c] = c < pivot_c ? 0.f : cell[pivot_r][c], cell[pivot_r][c] = 0;
-    }
-    __syncthreads();
-    const int next = (k + 1) % WIDTH;
-    const Reflector reflector(shared.row, next % ACROSS * C + next / ACROSS);
-    float v[C];
-#pragma unroll
-    for (int c = pivot_c; c < C; c++)
-      v[c] = shared.row[across * C + c] - (c <= pivot_c + 1 && c * ACROSS + across == next ? reflector.image : 0.f);
+    for (int warp = 1; warp < WARPS; warp++) norms = norms + shared.partial_norms[warp];
+    const float at_pivot = shared.pivot_product, norm2 = norms.y + at_pivot * at_pivot;
+    const bool worth_it = norm2 > 1e-30f;
+    const float image = worth_it ? -copysignf(norm2 * rsqrtf(norm2), at_pivot) : 0.f, v = at_pivot - image;
+    const float scale = worth_it ? __fdividef(1.f, image * v) : 0.f;
+    const float per_diagonal = rsqrtf(fmaxf(norms.x, 1e-36f)), beside = image * per_diagonal;
 
-    // A row is spread over all the warps, so its dot product meets in shared memory.
+    const Rows pivot = shared.pivot.of_thread[threadIdx.x];
+    Rows update = shared.partial_products[0].of_thread[threadIdx.x];
 #pragma unroll
-    for (int quad = 0; quad < R / 4; quad++) {
-      float dot[4] = {};
+    for (int j = 1; j < ACROSS; j++) {
+      const Rows part = shared.partial_products[j].of_thread[threadIdx.x];
 #pragma unroll
-      for (int r = 0; r < 4; r++)
-#pragma unroll
-        for (int c = pivot_c; c < C; c++) dot[r] += cell[4 * quad + r][c] * v[c];
-      reinterpret_cast<float4*>(shared.partial_products[across])[quad * DOWN + down] =
-          make_float4(dot[0], dot[1], dot[2], dot[3]);
+      for (int i = 0; i < SIDE / THREADS; i++) update.at[i] += part.at[i];
     }
-    __syncthreads();
-    if (threadIdx.x < R * DOWN) {
-      float dot = 0;
 #pragma unroll
-      for (int j = 0; j < ACROSS; j++) dot += shared.partial_products[j][threadIdx.x];
-      shared.product[threadIdx.x] = reflector.scale * dot;
+    for (int i = 0; i < SIDE / THREADS; i++) {
+      update.at[i] = scale * (update.at[i] + pivot.at[i] * v);
+      u.at[i] = pivot.at[i] + update.at[i] * v - beside * per_diagonal * u.at[i];
     }
-    __syncthreads();
-#pragma unroll
-    for (int r = 0; r < R; r++) {
-      const float dot = shared.product[(r / 4 * DOWN + down) * 4 + r % 4];
-#pragma unroll
-      for (int c = pivot_c; c < C; c++) cell[r][c] += dot * v[c];
-    }
-    return reflector.image;
+    shared.update.of_thread[threadIdx.x] = update, shared.u.of_thread[threadIdx.x] = u;
+    return make_float2(norms.x * per_diagonal, beside);
   }
 };
 
-// Denoising empties most columns, and those change no singular value. This lists the others at the end of `source`,
-// with -1 before them, and gives their number.
-INLINE int list_live_columns(const float* column_sums, int* source) {
-  __shared__ int live_in_warp[THREADS / 32];
-  const bool live = threadIdx.x < COLUMNS && column_sums[threadIdx.x] > 0;
-  const unsigned votes = __ballot_sync(WHOLE_WARP, live);
-  if (threadIdx.x % 32 == 0) live_in_warp[threadIdx.x / 32] = __popc(votes);
-  source[threadIdx.x] = -1;
-  __syncthreads();
-  int count = 0, rank = __popc(votes & ((1u << threadIdx.x % 32) - 1));
-  for (int warp = 0; warp < THREADS / 32; warp++) {
-    if (warp < threadIdx.x / 32) rank += live_in_warp[warp];
-    count += live_in_warp[warp];
+// Denoising empties most columns, and those change no singular value. This lists the others, and gives their number.
+INLINE int list_live_columns(const float* column_sums, int columns, int* source) {
+  const int lane = threadIdx.x % 32;
+  int count = 0;
+#pragma unroll
+  for (int column = lane; column < lane + SIDE; column += 32) {
+    const bool live = column < columns && column_sums[column] > 0;
+    const unsigned votes = __ballot_sync(WHOLE_WARP, live);
+    if (live && threadIdx.x < 32) source[count + __popc(votes & ((1u << lane) - 1))] = column;
+    count += __popc(votes);
   }
-  if (live) source[WIDTH - count + rank] = threadIdx.x;
-  __syncthreads();
   return count;
 }
 
-// maps: [maps][ROWS * COLUMNS]. cuts, orders: [maps]. column_sums: [maps][COLUMNS]. A block owns a map.
-// bidiagonals: [maps][COLUMNS] of (diagonal, beside it), of which the first `orders` are written.
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) bidiagonalise(
-    const float* __restrict__ maps, int row_stride, int column_stride, const float* cuts, const float* column_sums,
-    float2* bidiagonals, int* orders) {
-  __shared__ __align__(16) Shared shared;
-  __shared__ int source[THREADS];
-  __shared__ float2 found[THREADS];
-  shared.column[threadIdx.x] = shared.row[threadIdx.x] = 0;
-  const int order = list_live_columns(column_sums + (size_t)blockIdx.x * COLUMNS, source), first = WIDTH - order;
-  if (threadIdx.x == 0) orders[blockIdx.x] = order;
+// maps: [maps][rows * columns] with rows >= columns; the strides transpose them if need be. cuts, orders: [maps].
+// column_sums: [maps][columns]. handed: [maps][SIDE / 2 + 1] columns from one launch to the next, the first being u.
+// bidiagonals: [maps][columns] of (diagonal, beside it), of which the first `orders` are written. A block owns a map.
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT / WARPS) bidiagonalise(
+    const float* __restrict__ maps, int rows, int columns, int row_stride, int column_stride,
+    const float* __restrict__ cuts, const float* __restrict__ column_sums, Column* handed, float2* bidiagonals,
+    int* orders) {
+  __shared__ Shared shared;
+  __shared__ int source[SIDE];
+  const size_t map = blockIdx.x;
+  const int order = list_live_columns(column_sums + map * columns, columns, source);
+  if (WARPS == 1 && threadIdx.x == 0) orders[map] = order;
+  if (order <= HANDED_ON) return;
+  __syncthreads();
 
   Tile tile;
-  const float* map = maps + (size_t)blockIdx.x * ROWS * COLUMNS;
-  const float cut = cuts[blockIdx.x];
+  handed += map * (SIDE / 2 + 1);
+  if (WIDTH < SIDE && order > WIDTH) {
+    tile.u = handed[0].of_thread[threadIdx.x];
 #pragma unroll
-  for (int c = 0; c < C; c++) {
-    const int column = source[c * ACROSS + tile.across];
+    for (int c = 0; c < C; c++)
 #pragma unroll
-    for (int r = 0; r < R; r++) {
-      const int row = r * DOWN + tile.down;
-      const float value = column >= 0 && row < ROWS ? map[row * row_stride + column * column_stride] : 0.f;
-      tile.cell[r][c] = fabsf(value) > cut ? value : 0.f;
+      for (int q = 0; q < Q; q++) tile.cell[q][c] = handed[1 + c * ACROSS + tile.across].quads[q * DOWN + tile.down];
+  } else {
+    // The first step then only takes a column out, to be u.
+    tile.u = {};
+    const float cut = cuts[map];
+#pragma unroll
+    for (int c = 0; c < C; c++) {
+      // A place past the last column, or past the last row, reads one that exists. No sum takes in such a column.
+      const int live = source[min(c * ACROSS + tile.across, order - 1)];
+      const float* column = maps + map * rows * columns + live * column_stride;
+      const auto kept = [=](int row) {
+        const float value = column[min(row, rows - 1) * row_stride];
+        return row < rows && fabsf(value) > cut ? value : 0.f;
+      };
+#pragma unroll
+      for (int q = 0; q < Q; q++) {
+        const int row = 4 * (q * DOWN + tile.down);
+        tile.cell[q][c] = make_float4(kept(row), kept(row + 1), kept(row + 2), kept(row + 3));
+      }
+    }
+  }
+  shared.u.of_thread[threadIdx.x] = tile.u;
+  __syncthreads();
+
+  float2* found = bidiagonals + map * columns + (order - 2);
+#pragma unroll
+  for (int last = C - 1; last >= HANDED_ON / ACROSS; last--) {
+#pragma unroll 1
+    for (int k = min(order, (last + 1) * ACROSS) - 1; k >= last * ACROSS; k--) {
+      const float2 pair = tile.finish(shared, k, last);
+      if (threadIdx.x == 0 && k < order - 1) found[-k] = pair;
     }
   }
 
+  if (HANDED_ON) {
+    handed[0].of_thread[threadIdx.x] = tile.u;
 #pragma unroll
-  for (int pivot_r = 0; pivot_r < WIDTH / DOWN; pivot_r++) {
-    const int pivot_c = pivot_r * DOWN / ACROSS;
-#pragma unroll 1
-    for (int k = max(first, pivot_r * DOWN); k < (pivot_r + 1) * DOWN; k++) {
-      const float diagonal = tile.finish_column(shared, k, pivot_r, pivot_c);
-      if (threadIdx.x == 0) found[k].x = diagonal;
-      const float beside = tile.finish_row(shared, k, pivot_r, pivot_c);
-      if (threadIdx.x == 0) found[k].y = beside;
-    }
+    for (int c = 0; c < C / 2; c++)
+#pragma unroll
+      for (int q = 0; q < Q; q++) handed[1 + c * ACROSS + tile.across].quads[q * DOWN + tile.down] = tile.cell[q][c];
+  } else {
+    const float last_diagonal = sqrtf(squared_norm(tile.u));
+    if (threadIdx.x == 0) found[1] = make_float2(last_diagonal, 0);
   }
-  __syncthreads();
-  if (threadIdx.x < order) bidiagonals[(size_t)blockIdx.x * COLUMNS + threadIdx.x] = found[first + threadIdx.x];
 }
 
-// values: [maps][COLUMNS], largest first. A block owns a map and a thread one value, which it bisects for by counting
-// the negative pivots of B'B - x^2 I.
-extern "C" __global__ void __launch_bounds__(THREADS) bisect(
-    const float2* __restrict__ bidiagonals, const int* orders, float* values) {
-  __shared__ float2 squares[THREADS];
-  const int order = orders[blockIdx.x];
-  const bool wanted = threadIdx.x < order;
-  const size_t place = (size_t)blockIdx.x * COLUMNS + threadIdx.x;
-  const float2 pair = wanted ? bidiagonals[place] : make_float2(0, 0);
-  const float bound = block_reduce<THREADS>(2 * fmaxf(fabsf(pair.x), fabsf(pair.y)), Max()) + 1e-30f;
+constexpr int UNROLLED = 8, HALVINGS = 13;
+
+// How many singular values exceed root^2, from the signs of the pivots of B'B - root^4 I.
+// squares: pairs of the bidiagonal's squares, with zeros up to a multiple of UNROLLED, whose pivots are negative.
+INLINE int count_above(const float4* squares, int order, float root) {
+  const float shift = (root * root) * (root * root);
+  float carry = -shift;
+  int count = 0;
+  for (int first = 0; first < order; first += UNROLLED) {
+    unsigned signs = 0;
+    const auto step = [&](float diagonal, float beside) {
+      // The tiny term changes no pivot but zero.
+      const float pivot = (diagonal + carry) + 1e-36f;
+      signs = __funnelshift_l(__float_as_uint(pivot), signs, 1);
+      carry = beside * __fdividef(carry, pivot) - shift;
+    };
+#pragma unroll
+    for (int i = 0; i < UNROLLED / 2; i++) {
+      const float4 two = squares[first / 2 + i];
+      step(two.x, two.y), step(two.z, two.w);
+    }
+    count += UNROLLED - __popc(signs);
+  }
+  return count;
+}
+
+// values: [maps][columns], largest first. A block owns a map and a thread one value. The search is for its square
+// root, so that the many small values are found more finely than the few large ones.
+extern "C" __global__ void __launch_bounds__(SIDE) bisect(
+    const float2* __restrict__ bidiagonals, int columns, const int* __restrict__ orders, float* values) {
+  __shared__ float4 squares[SIDE / 2];
+  __shared__ int above[SIDE];
+  const int order = orders[blockIdx.x], rank = threadIdx.x;
+  const size_t place = (size_t)blockIdx.x * columns + rank;
+  const float2 pair = rank < order ? bidiagonals[place] : make_float2(0, 0);
+  const float beside_before = rank && rank < order ? bidiagonals[place - 1].y : 0.f;
+  // No singular value exceeds the largest sum along a row or a column.
+  const float sums = fabsf(pair.x) + fmaxf(fabsf(pair.y), fabsf(beside_before));
+  const float bound = block_reduce<SIDE>(sums, Max()) + 1e-30f;
   const float2 scaled = pair * (1 / bound);
-  squares[threadIdx.x] = make_float2(scaled.x * scaled.x, scaled.y * scaled.y);
+  reinterpret_cast<float2*>(squares)[rank] = make_float2(scaled.x * scaled.x, scaled.y * scaled.y);
+  __syncthreads();
+  // One count from each thread, shared by all, does the work of the first seven halvings.
+  above[rank] = count_above(squares, order, (rank + 1.f) / SIDE);
   __syncthreads();
 
-  float value = 0;
-  for (float step = 0.5f; wanted && step > 1e-7f; step /= 2) {
-    const float shift = (value + step) * (value + step);
-    float carry = -shift;
-    int smaller = 0;
-#pragma unroll 8
-    for (int i = 0; i < order; i++) {
-      const float pivot = squares[i].x + carry;
-      smaller += pivot < 0;
-      carry = squares[i].y * __fdividef(carry, pivot == 0 ? 1e-20f : pivot) - shift;
-    }
-    if (order - smaller > (int)threadIdx.x) value += step;
+  float root = 0;
+  if (rank < order) {
+    int cell = 0;
+    for (int step = SIDE / 2; step; step /= 2) cell += above[cell + step - 1] > rank ? step : 0;
+    root = (float)cell / SIDE;
+    float step = 0.5f / SIDE;
+    // A value under the rounding of the largest is zero, and its shift would flush to that too.
+    for (int halving = 0; halving < HALVINGS && root + step > 2e-4f; halving++, step /= 2)
+      if (count_above(squares, order, root + step) > rank) root += step;
+    if (root > 0) root += step;
   }
-  if (threadIdx.x < COLUMNS) values[place] = value * bound;
+  if (rank < columns) values[place] = root * root * bound;
 }

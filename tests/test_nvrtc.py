@@ -16,14 +16,14 @@ ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_120")
 STATIC_SHARED_BYTES = 48 * 1024
 # Each file compiles as it stands, with its default defines. These are the other extremes that the host asks for.
 VARIANTS = [
-    ("spwvd", {"LAGS": 1025, "RUNS": 1, "STAGED": 4608}),
-    ("spwvd", {"LAGS": 80, "RUNS": 16, "STAGED": 4608}),
-    ("spwvd", {"LAGS": 2, "RUNS": 16, "STAGED": 0}),
+    ("spwvd", {"BINS": 2048, "ROWS": 2, "TRANSFORMS": 0, "STAGED": 1}),
+    ("spwvd", {"BINS": 256, "ROWS": 16, "TRANSFORMS": 1, "STAGED": 1}),
+    ("spwvd", {"BINS": 2, "ROWS": 32, "TRANSFORMS": 1, "STAGED": 0}),
     ("denoise", {"CLUSTERS": 4096, "ROWS": 2048, "COLUMNS": 2048, "THREADS": 1024, "HELD": 0}),
     ("denoise", {"CLUSTERS": 1, "ROWS": 1, "COLUMNS": 2, "THREADS": 32, "HELD": 64}),
     ("spectrogram", {"BINS": 64}),
     ("spectrogram", {"BINS": 4096}),
-    ("singular_values", {"ROWS": 7, "COLUMNS": 1}),
+    ("singular_values", {"WARPS": 1}),
     ("bispectrum", {"NFFT": 2048, "WARPS": 4}),
     ("bispectrum", {"NFFT": 4096, "WARPS": 2}),
     ("bispectrum", {"NFFT": 2, "WARPS": 4}),

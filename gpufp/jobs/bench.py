@@ -18,7 +18,7 @@ from gpufp.transforms.bispectrum import bispectra
 from gpufp.transforms.denoise import denoised
 from gpufp.transforms.segments import normalise
 from gpufp.transforms.singular_values import singular_values
-from gpufp.transforms.spwvd import default_windows, half_band, lag_products, to_frequency
+from gpufp.transforms.spwvd import default_windows, distribution, half_band
 from gpufp.transforms.steady_state import Settings
 
 MEDIAN_TOLERANCE, WORST_TOLERANCE = 1e-4, 2e-2
@@ -59,14 +59,14 @@ def stage_seconds(x: np.ndarray, settings: Settings, backend: Backend, repeats: 
         unit = timed("normalise", normalise, rows).unit
         z = timed("half band", half_band, unit)
         windows = default_windows(z.shape[1], settings.times, settings.bins, unit.dtype.kind == "c")
-        maps = timed("map FFT", to_frequency, timed("lag products", lag_products, z, windows), windows)
+        maps = timed("SPWVD", distribution, z, windows)
         clean = timed("k-means", denoised, maps, settings.clusters, settings.engine)
         timed("singular values", singular_values, clean, settings.engine)
         nfft = settings.nfft_for(x.shape[1])
         timed("bispectrum", bispectra, unit, float(settings.order), nfft, settings.estimator, settings.smoothing)
 
     list(in_threads(once, range(repeats + 1), 1))
-    order = ("normalise", "half band", "lag products", "map FFT", "k-means", "singular values", "bispectrum")
+    order = ("normalise", "half band", "SPWVD", "k-means", "singular values", "bispectrum")
     return {name: statistics.median(laps[name][1:]) for name in order}
 
 

@@ -11,7 +11,7 @@ MAX_SIDE_IN_REGISTERS = 128
 
 _BIDIAGONALISE = Kernel("singular_values", "bidiagonalise")
 _BISECT = Kernel("singular_values", "bisect")
-_THREADS = 128
+_COLUMNS_PER_WARP = 32
 # NumPy lets other threads run only during a call that gives more values than this.
 _RELEASES_THE_LOCK = 500
 
@@ -19,15 +19,19 @@ _RELEASES_THE_LOCK = 500
 def _in_registers(denoised: Denoised, backend: Backend) -> Array:
     xp, (count, times, bins) = backend.xp, denoised.maps.shape
     if times >= bins:
-        strides, column_sums = (bins, 1), denoised.frequency_marginal
+        rows, columns, strides, column_sums = times, bins, (bins, 1), denoised.frequency_marginal
     else:
-        strides, column_sums = (1, bins), denoised.time_marginal
-    shape = {"ROWS": max(times, bins), "COLUMNS": min(times, bins)}
-    bidiagonals, orders = xp.empty(column_sums.shape, np.complex64), xp.empty(count, np.int32)
-    values = xp.empty(column_sums.shape, np.float32)
-    inputs = (denoised.maps, *strides, denoised.cuts, column_sums)
-    backend.launch(_BIDIAGONALISE.specialised(**shape), count, _THREADS, *inputs, bidiagonals, orders)
-    backend.launch(_BISECT.specialised(**shape), count, _THREADS, bidiagonals, orders, values)
+        rows, columns, strides, column_sums = bins, times, (1, bins), denoised.time_marginal
+    bidiagonals, orders = xp.empty((count, columns), np.complex64), xp.empty(count, np.int32)
+    # Each launch finishes the columns that the next has no room for.
+    launches = [warps for warps in (4, 2, 1) if warps == 1 or columns > _COLUMNS_PER_WARP * warps // 2]
+    side = MAX_SIDE_IN_REGISTERS
+    handed = xp.empty((count, side // 2 + 1, side), np.float32) if len(launches) > 1 else None
+    for warps in launches:
+        inputs = (denoised.maps, rows, columns, *strides, denoised.cuts, column_sums)
+        backend.launch(_BIDIAGONALISE.specialised(WARPS=warps), count, 32 * warps, *inputs, handed, bidiagonals, orders)
+    values = xp.empty((count, columns), np.float32)
+    backend.launch(_BISECT.specialised(WARPS=1), count, side, bidiagonals, columns, orders, values)
     return values
 
 

@@ -13,8 +13,12 @@ from gpufp.transforms.segments import transform_at_any_gain
 
 MAX_SIDE = 2048
 
-_LAG_PRODUCTS = Kernel("spwvd", "lag_products")
-_LAGS_PER_THREAD = 5
+_SPWVD = Kernel("spwvd", "spwvd")
+_LAGS_PER_THREAD = 13
+_THREADS = 160
+_MOST_BINS_IN_BLOCK = 256
+_FIRST_PASS_POINTS = 16
+_MOST_STAGED_SAMPLES = 2816
 # The NumPy form makes about this many products at a time: few enough to stay in the cache, and enough
 # that threads seldom wait for each other between calls.
 _PRODUCTS_IN_CACHE = 1 << 18
@@ -102,8 +106,8 @@ def half_band(rows: Array, backend: Backend) -> Array:
     return backend.fft.ifft(spectrum, norm="forward", overwrite_x=True)
 
 
-def _instants_with_spares(windows: Windows) -> np.ndarray:
-    return np.pad(windows.instants, 1, "edge").astype(np.int32)
+def _instants(windows: Windows) -> np.ndarray:
+    return windows.instants.astype(np.int32)
 
 
 def _window_halves(windows: Windows) -> np.ndarray:
@@ -111,26 +115,35 @@ def _window_halves(windows: Windows) -> np.ndarray:
     return (np.pad(windows.time_window, (1, 0)) * [is_falling, ~is_falling]).astype(np.float32)
 
 
-def _weights(windows: Windows) -> np.ndarray:
-    return windows.weights
+def _padded_weights(windows: Windows) -> np.ndarray:
+    return np.pad(windows.weights, ((0, 0), (0, -windows.lags % _LAGS_PER_THREAD)))
 
 
-def _lag_products_kernel(z: Array, windows: Windows, backend: Backend) -> Array:
-    count, times = len(z), len(windows.instants)
+def _turns(bins: int) -> np.ndarray:
+    """The twiddle factors between the two passes of the kernel's transform."""
+    first = min(bins, _FIRST_PASS_POINTS)
+    return np.exp(2j * np.pi * np.outer(range(first), range(bins // first)) / bins).astype(np.complex64)
+
+
+def _distribution_kernel(z: Array, windows: Windows, backend: Backend) -> Array:
+    count, times, bins = len(z), len(windows.instants), windows.bins
     tiles = -(-windows.lags // _LAGS_PER_THREAD)
-    runs = min(16, 256 // tiles)
-    run_length = min(8, -(-times // runs))
-    with_margins = windows.length + 2 * (windows.half + tiles * _LAGS_PER_THREAD)
-    staged = next((room for room in (2560, 4608) if with_margins <= room), 0)
-    out = backend.xp.empty((count, times, windows.lags), np.complex64)
+    rows = min(32, _THREADS // tiles // 2 * 2)
+    span = (rows + 1) * (windows.half + 1) + 2 * tiles * _LAGS_PER_THREAD
+    is_staged, transforms = span <= _MOST_STAGED_SAMPLES, bins <= _MOST_BINS_IN_BLOCK and bins.bit_count() == 1
+    between_passes = rows // 2 * (bins + -(-bins // _FIRST_PASS_POINTS))
+    width, dtype = (bins, np.float32) if transforms else (windows.lags, np.complex64)
+    out = backend.xp.empty((count, times, width), dtype)
     backend.launch(
-        _LAG_PRODUCTS.specialised(LAGS=windows.lags, RUNS=runs, STAGED=staged),
-        count * -(-times // (runs * run_length)),
-        -(-runs * tiles // 32) * 32,
-        *(z, windows.length, backend.constant(_instants_with_spares, windows), times, run_length),
-        *(backend.constant(_window_halves, windows), windows.half, backend.constant(_weights, windows), out),
+        _SPWVD.specialised(BINS=bins, ROWS=rows, TRANSFORMS=transforms, STAGED=is_staged),
+        count * -(-times // rows),
+        -(-rows * tiles // 32) * 32,
+        *(z, windows.length, backend.constant(_instants, windows), times),
+        *(backend.constant(_window_halves, windows), windows.half, backend.constant(_padded_weights, windows)),
+        *(backend.constant(_turns, bins), out),
+        shared=8 * max(span * is_staged, between_passes * transforms),
     )
-    return out
+    return out if transforms else _to_frequency(out, windows, backend)
 
 
 def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
@@ -162,22 +175,24 @@ def _lag_products_numpy(z: np.ndarray, windows: Windows) -> np.ndarray:
     return by_lag.view(np.complex64).transpose(2, 0, 1)
 
 
-def lag_products(z: Array, windows: Windows, backend: Backend) -> Array:
-    """Smoothed products [row, instant, lag] of complex64 half-band rows, conjugated for an inverse FFT."""
-    return _lag_products_kernel(z, windows, backend) if backend.has_kernels else _lag_products_numpy(z, windows)
-
-
-def to_frequency(products: Array, windows: Windows, backend: Backend) -> Array:
-    """Maps [row, instant, bin]. The products are used up."""
+def _to_frequency(products: Array, windows: Windows, backend: Backend) -> Array:
+    """Maps from smoothed lag products [row, instant, lag], which are used up."""
     maps = backend.fft.irfft(products, windows.bins, norm="forward", overwrite_x=True)
     # With an even number of bins, the weights' signs have done the shift.
     return backend.asarray(backend.fft.fftshift(maps, axes=-1) if windows.centred and windows.bins % 2 else maps)
 
 
+def distribution(z: Array, windows: Windows, backend: Backend) -> Array:
+    """Maps [row, instant, bin] of complex64 half-band rows."""
+    if backend.has_kernels:
+        return _distribution_kernel(z, windows, backend)
+    return _to_frequency(_lag_products_numpy(z, windows), windows, backend)
+
+
 def maps_of(rows: Array, times: int, bins: int, backend: Backend) -> Array:
     z = half_band(rows, backend)
     windows = default_windows(z.shape[1], times, bins, rows.dtype.kind == "c")
-    return to_frequency(lag_products(z, windows, backend), windows, backend)
+    return distribution(z, windows, backend)
 
 
 def map_bytes(length: int, times: int, bins: int) -> int:

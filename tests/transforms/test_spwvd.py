@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import gpufp
 from gpufp.errors import UsageError
-from gpufp.transforms.spwvd import Windows, lag_products, to_frequency
+from gpufp.transforms.spwvd import Windows, distribution
 from tests.support import definitions
 from tests.support.compare import REFERENCE_VALUES, keyed_signals, relative_error
 
@@ -25,8 +25,7 @@ def test_matches_the_toolbox_at_the_edges_with_other_windows(backend):
     case = np.load(REFERENCE_VALUES / "tfrspwv_edges_every_instant.npz")
     instants = case["instants_zero_based"].astype(int)
     windows = Windows(96, instants, int(case["bins"]), case["time_window_g"], case["lag_window_h"])
-    products = lag_products(backend.asarray(case["z"][None], np.complex64), windows, backend)
-    found = to_frequency(products, windows, backend)
+    found = distribution(backend.asarray(case["z"][None], np.complex64), windows, backend)
     assert relative_error(backend.to_host(found)[0], case["tfrspwv_bin_by_instant"].T) < 1e-5
 
 
