@@ -2,7 +2,7 @@
 
 from gpufp.bursts.channels import ChannelPlan, choose_plan
 from gpufp.bursts.dc import DC_BLOCK, receiver_dc
-from gpufp.bursts.detect import DETECTION_BLOCK, detect
+from gpufp.bursts.detect import DETECTION_BLOCK, detect, reach
 from gpufp.bursts.downconvert import downconvert, downconvert_margin
 from gpufp.bursts.find import Burst, BurstTable, find_bursts
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
@@ -21,5 +21,6 @@ __all__ = [
     "downconvert",
     "downconvert_margin",
     "find_bursts",
+    "reach",
     "receiver_dc",
 ]

@@ -27,7 +27,15 @@ _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the
 _CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
 
 
-def detect(read: Reader, length: int, start: int, stop: int, backend: Backend, settings: DetectionSettings) -> Bursts:
+def detect(
+    read: Reader,
+    length: int,
+    start: int,
+    stop: int,
+    backend: Backend,
+    settings: DetectionSettings,
+    sample_rate: float | None = None,
+) -> Bursts:
     """The bursts that start in [start, stop) of a recording of `length` samples.
 
     Any partition of a recording gives the same rows as one call. Calls may run in several threads at once.
@@ -47,6 +55,11 @@ def detect(read: Reader, length: int, start: int, stop: int, backend: Backend, s
         for first in range(start, stop, size):
             parts.append(_detect_in_window(read, length, first, min(first + size, stop), backend, settings))
     return Bursts.join(parts)
+
+
+def reach(settings: DetectionSettings, sample_rate: float | None = None) -> tuple[int, int]:
+    """The most samples that `detect` reads before `start`, and after `stop`."""
+    return 4 * settings.longest + 2048 * settings.bins, 2 * settings.longest + 2048 * settings.bins
 
 
 def _margins(length: int, start: int, stop: int, settings: DetectionSettings) -> tuple[int, int, int]:
@@ -111,4 +124,5 @@ def _measured(tracks: Tracks, spectra: Spectrogram, floor: Floor, window: Window
     starts, lengths = window.origin + first, np.clip(last - first, 1, longest)
     width = np.minimum(tracks.width, spectra.kept)
     snr_db = 10 * np.log10(tracks.energy * bins / np.maximum(lengths, _SHORTEST) / width)
-    return Bursts(starts, lengths, spectra.frequency(tracks.centre), width / bins, snr_db, dc.at(starts)).take(is_solid)
+    measures = spectra.frequency(tracks.centre), width / bins, snr_db, dc.at(starts), np.zeros(len(starts))
+    return Bursts(starts, lengths, *measures).take(is_solid)

@@ -74,7 +74,9 @@ class Bursts(Columns):
     """Mean power over that of the noise in `bandwidth`."""
     dc: np.ndarray
     """The receiver's DC near the burst, as `receiver_dc` gives it."""
+    modulation: np.ndarray
+    """From 0 for pulses of a plain carrier, to about 2 for packets whose phase or frequency is modulated."""
 
     @classmethod
     def none(cls) -> Self:
-        return cls(*(np.empty(0, kind) for kind in ("i8", "i8", "f8", "f8", "f8", "c16")))
+        return cls(*(np.empty(0, kind) for kind in ("i8", "i8", "f8", "f8", "f8", "c16", "f8")))

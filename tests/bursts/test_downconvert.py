@@ -46,3 +46,20 @@ def test_no_rows_and_bad_steps(backend):
     for step in (0, -1, np.nan, 1e9):
         with pytest.raises(UsageError, match="resample"):
             downconvert(none, [], [], step, 8, backend)
+
+
+@pytest.mark.parametrize("step", [1, 7, 2.3])
+@pytest.mark.parametrize("is_real", [False, True])
+def test_rows_of_one_flat_array_see_only_their_own_samples_less_their_dc(step, is_real, backend):
+    samples = gaussian(np.random.default_rng(0), 4000)
+    samples, dc = (samples.real.copy(), np.array([2, 0, -1])) if is_real else (samples, np.array([2, 0, 1j]))
+    offsets, shifts, floors, ceilings = [100, 500, 3900], [0.1, -0.3, 0], [90, 0, 3000], [300, 4000, 9000]
+    found = downconvert(
+        backend.asarray(samples), offsets, shifts, step, 150, backend, floors=floors, ceilings=ceilings, dc=dc
+    )
+    n = np.arange(4000)
+    for row in range(3):
+        mixed = (samples - dc[row]) * (n >= floors[row]) * (n < ceilings[row]) * tone(-shifts[row], n - offsets[row])
+        lobes = np.clip((n - offsets[row] - step * np.arange(150)[:, None]) / step, -12, 12)
+        taps = np.sinc(lobes) * (0.42 + 0.5 * np.cos(np.pi * lobes / 12) + 0.08 * np.cos(np.pi * lobes / 6)) / step
+        np.testing.assert_allclose(backend.to_host(found)[row], taps @ mixed, atol=5e-4)
