@@ -21,6 +21,8 @@ def use_wheels():
     """From here on, this process imports the stand-in's CuPy and NVRTC."""
     folder = str(installation.wheels())
     sys.path.insert(0, folder)
+    # Read as NVRTC starts. The default has no room for CUB's headers, which take 2 s a kernel to parse.
+    os.environ["NVRTC_PCH_HEAP_SIZE"] = str(1 << 30)
     # NVIDIA's path finder looks for libraries and headers here, and not along sys.path.
     usual = site.getsitepackages
     site.getsitepackages = lambda prefixes=None: [folder, *usual(prefixes)]
