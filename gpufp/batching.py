@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from gpufp.device import Array, Backend, cpu_count, to_host
+from gpufp.device import Array, Backend, cpu_count, has_own_stream, on_gpu, to_host
 from gpufp.errors import DeviceError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Work = Callable[[Array], tuple[Array, ...]]
 
+_FEEDERS = 4
+_FED_BYTES = 32 << 20
 _worker = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
@@ -96,9 +100,40 @@ def shrinking_batches(work: Callable[[slice], Result], count: int, size: int, ba
             return
 
 
-def map_batches(
-    work: Callable[[Array], tuple[Array, ...]], rows: Array, backend: Backend, *, row_bytes: int, host: bool = False
-) -> tuple[Array, ...]:
+@cache
+def _feeders() -> ThreadPoolExecutor:
+    """They last, since each thread keeps FFT plans and constants of its own."""
+    return ThreadPoolExecutor(_FEEDERS, "gpufp-feeder")
+
+
+def _power_of_two(size: int) -> int:
+    """Keeps batch shapes, and so cuFFT's plans, the same from call to call."""
+    return 1 << max(size, 1).bit_length() - 1
+
+
+def _overlapped(work: Work, rows: np.ndarray, row_bytes: int, backend: Backend) -> Iterator[tuple[Array, ...]]:
+    """Host rows to host results on several streams, so that one batch is copied while another is computed."""
+    ordinal = backend.ordinal()
+    backend.synchronize()
+
+    def feed(some: np.ndarray) -> list[tuple[Array, ...]]:
+        with backend.own_stream(ordinal):
+            pinned = backend.staging_buffer(some.nbytes).view(some.dtype).reshape(some.shape)
+            np.copyto(pinned, some)
+            return [tuple(map(to_host, batch)) for batch in _on_device(work, pinned, row_bytes, backend)]
+
+    size = _power_of_two(_FED_BYTES // rows[0].nbytes)
+    futures = (_feeders().submit(feed, rows[start : start + size]) for start in range(0, len(rows), size))
+    return chain.from_iterable(in_order(futures, 2 * _FEEDERS))
+
+
+def _on_device(work: Work, rows: Array, row_bytes: int, backend: Backend) -> Iterator[tuple[Array, ...]]:
+    size = 1 if len(rows) == 1 else backend.batch_bytes() // max(row_bytes, 1)
+    size = len(rows) if size >= len(rows) else _power_of_two(size)
+    return shrinking_batches(lambda some: work(backend.asarray(rows[some])), len(rows), size, backend)
+
+
+def map_batches(work: Work, rows: Array, backend: Backend, *, row_bytes: int, host: bool = False) -> tuple[Array, ...]:
     """Join the arrays that `work` gives for batches of `rows`, each of which it receives on the device.
 
     `row_bytes` is the working memory for one row. Results stay on the device unless `host` is set. A batch that runs
@@ -108,12 +143,11 @@ def map_batches(
     if not count:
         stand_in = np.ones((1, *rows.shape[1:]), rows.dtype)
         return tuple(part[:0] for part in map_batches(work, stand_in, backend, row_bytes=row_bytes, host=host))
-    size = 1 if count == 1 else max(1, min(count, backend.batch_bytes() // max(row_bytes, 1)))
     if backend.has_kernels:
-        # A power of two keeps batch shapes, and so cuFFT's plans, the same from call to call.
-        size = size if size == count else 1 << size.bit_length() - 1
-        batches = shrinking_batches(lambda some: work(backend.asarray(rows[some])), count, size, backend)
+        overlaps = host and not on_gpu(rows) and rows.nbytes > _FED_BYTES and not has_own_stream()
+        batches = (_overlapped if overlaps else _on_device)(work, rows, row_bytes, backend)
     else:
+        size = max(1, backend.batch_bytes() // max(row_bytes, 1))
         starts = range(0, count, size)
         threads = min(cpu_count(), len(starts))
         batches = in_threads(lambda start: work(backend.asarray(rows[start : start + size])), starts, threads)

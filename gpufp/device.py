@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -36,7 +37,7 @@ _COMPUTE_CAPABILITY = (75, 76)
 _MOST_SHARED_MEMORY = 97
 _OLDEST_FOR_CUDA_13 = (7, 5)
 _of_thread = threading.local()
-_starting = threading.Lock()
+_starting, _lending = threading.Lock(), threading.Lock()
 _FIRST_PROCESS = os.getpid()
 _OR_CPU = 'or run on the CPU with --device cpu (device="cpu")'
 
@@ -157,8 +158,8 @@ class Backend:
         """Wait for the work that this thread has queued."""
 
     @contextmanager
-    def own_stream(self) -> Iterator[None]:
-        """Let this thread's copies and kernels overlap with those of other threads."""
+    def own_stream(self, ordinal: int | None = None) -> Iterator[None]:
+        """Let this thread's copies and kernels overlap with those of other threads, on this GPU or the current one."""
         yield
 
 
@@ -176,6 +177,7 @@ class Cuda(Backend):
         self.fft = import_module("cupyx.scipy.fft")
         self.most_shared = cupy.cuda.runtime.deviceGetAttribute(_MOST_SHARED_MEMORY, self.ordinal())
         self._streams_pool = cupy.cuda.MemoryPool()
+        self._idle_streams: dict[int, list[Any]] = defaultdict(list)
 
     @property
     def description(self) -> str:
@@ -237,19 +239,29 @@ class Cuda(Backend):
         self.xp.cuda.get_current_stream().synchronize()
 
     @contextmanager
-    def own_stream(self) -> Iterator[None]:
-        if getattr(_of_thread, "room", None) is not None:
+    def own_stream(self, ordinal: int | None = None) -> Iterator[None]:
+        if has_own_stream():
             yield
             return
-        _of_thread.room = self._room()
-        # Past its limit the pool raises MemoryError, and batches shrink. cuFFT, cuBLAS and XGBoost would just fail.
-        self._streams_pool.set_limit(size=max(1, _of_thread.room * 3 // 4))
-        try:
-            with self.xp.cuda.Stream.ptds, self.xp.cuda.using_allocator(self._streams_pool.malloc):
-                yield
-                self.synchronize()
-        finally:
-            _of_thread.room = None
+        with self.xp.cuda.Device(ordinal) as device:
+            # The pool keeps memory for each stream, so streams are used again.
+            with _lending:
+                idle = self._idle_streams[device.id]
+                stream = idle.pop() if idle else self.xp.cuda.Stream()
+            _of_thread.room = self._room()
+            # Past its limit the pool raises MemoryError, and batches shrink. cuFFT, cuBLAS and XGBoost would just fail.
+            self._streams_pool.set_limit(size=max(1, _of_thread.room * 3 // 4))
+            try:
+                with stream, self.xp.cuda.using_allocator(self._streams_pool.malloc):
+                    yield
+                    self.synchronize()
+            finally:
+                _of_thread.room = None
+                idle.append(stream)
+
+
+def has_own_stream() -> bool:
+    return getattr(_of_thread, "room", None) is not None
 
 
 def _new_constant(backend: Backend, ordinal: int, make: Callable[..., np.ndarray], args: tuple[Hashable, ...]) -> Array:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import gpufp
+import gpufp.batching
 from gpufp.batching import in_threads, map_batches
 from gpufp.device import select_backend
 from gpufp.errors import DeviceError
@@ -66,3 +67,17 @@ def test_no_rows_give_no_rows_of_the_usual_shape(device, name, dtype):
     x = np.random.default_rng(0).normal(size=(2, 256)).astype(dtype)
     some, none = NO_ROWS[name](x, device), NO_ROWS[name](x[:0], device)
     assert (none.shape, none.dtype) == ((0, *some.shape[1:]), some.dtype)
+
+
+def test_large_host_input_is_copied_on_several_streams_and_keeps_its_order(cuda, monkeypatch):
+    monkeypatch.setattr(gpufp.batching, "_FED_BYTES", 1000)
+    backend, streams = select_backend(cuda), []
+    rows = np.arange(3000, dtype=np.float32).reshape(300, 10)[::-1]
+
+    def work(batch):
+        streams.append(backend.xp.cuda.get_current_stream().ptr)
+        return (batch * 2,)
+
+    (doubled,) = map_batches(work, rows, backend, row_bytes=80, host=True)
+    assert np.array_equal(doubled, 2 * rows)
+    assert len(streams) == 19 and 0 not in streams

@@ -41,9 +41,11 @@ def _repeated(x: np.ndarray, count: int) -> np.ndarray:
     return x[np.arange(count) % len(x)]
 
 
-def stage_seconds(x: np.ndarray, settings: Settings, backend: Backend, repeats: int = 5) -> dict[str, float]:
+def stage_seconds(
+    x: np.ndarray, settings: Settings, backend: Backend, most: int = 1 << 14, repeats: int = 5
+) -> dict[str, float]:
     """Each stage's time for one segment, in a full batch. On a CPU that is the time of one core."""
-    count = max(1, min(backend.batch_bytes() // settings.row_bytes(x.shape[1]), 1 << 14))
+    count = max(1, min(backend.batch_bytes() // settings.row_bytes(x.shape[1]), most))
     laps: dict[str, list[float]] = defaultdict(list)
 
     def timed(name: str, stage: Callable[..., Array], *args: object) -> Array:
@@ -120,7 +122,7 @@ def _device_speed(
         count / seconds_for(lambda: defaults(on_device), backend),
         count / seconds_for(lambda: entropies(on_host, True), backend),
         seconds_for(lambda: entropies(on_device[:1]), backend, 21),
-        stage_seconds(x, settings, backend),
+        stage_seconds(x, settings, backend, min(count, 1 << 14)),
     )
 
 

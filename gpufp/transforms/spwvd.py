@@ -140,7 +140,7 @@ def _distribution_kernel(z: Array, windows: Windows, backend: Backend) -> Array:
         -(-rows * tiles // 32) * 32,
         *(z, windows.length, backend.constant(_instants, windows), times),
         *(backend.constant(_window_halves, windows), windows.half, backend.constant(_padded_weights, windows)),
-        *(backend.constant(_turns, bins), out),
+        *(backend.constant(_turns, bins), out.view(np.float32)),
         shared=8 * max(span * is_staged, between_passes * transforms),
     )
     return out if transforms else _to_frequency(out, windows, backend)
