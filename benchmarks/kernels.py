@@ -1,13 +1,18 @@
-"""Each kernel's registers, spills and shared memory, which needs no GPU; and with one, the variants worth comparing."""
+"""With a GPU, each stage's time and its variants'. Without one, each kernel's registers, spills and shared memory."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import gpufp
 from benchmarks.measuring import announced_backend, print_markdown
 from gpufp.device import Backend, Kernel
 from gpufp.jobs.bench import differences, stage_seconds
+from gpufp.jobs.bench_job import CrowdedBand
 from gpufp.simulate import reference_segments
 from gpufp.transforms.steady_state import Settings
 from tests.support.nvrtc import FILES, compiler_report
@@ -51,13 +56,22 @@ def variant_rows(backend: Backend) -> Iterator[tuple[object, ...]]:
         yield stage, defines, f"{1e9 * seconds:.1f}", f"{seconds / usual[stage]:.2f}", agrees
 
 
+def launch_each_once() -> None:
+    """For a profiler to watch."""
+    gpufp.entropies(reference_segments(4096))
+    with TemporaryDirectory() as folder:
+        CrowdedBand(Path(folder)).identify(16, "cuda")
+
+
 def main() -> None:
     backend = announced_backend()
-    if backend.has_kernels:
-        print_markdown(
-            "Variants", ("Stage", "Defines", "ns a segment", "Time, relative", "Right"), variant_rows(backend)
-        )
-    print_markdown("On sm_90", ("File", "Kernel", "Registers", "Bytes spilled", "Shared bytes"), resource_rows())
+    if "--once" in sys.argv:
+        launch_each_once()
+    elif backend.has_kernels:
+        header = ("Stage", "Defines", "ns a segment", "Time, relative", "Right")
+        print_markdown("Variants", header, variant_rows(backend))
+    else:
+        print_markdown("On sm_90", ("File", "Kernel", "Registers", "Bytes spilled", "Shared bytes"), resource_rows())
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def bench(
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
-    """Time each stage on the GPU and the CPU, and check that they agree.
+    """Time the whole job and each stage on the GPU and the CPU, and check that they agree.
 
     \b
     Example:
@@ -87,6 +87,7 @@ def _segments(path: Path | None, length: int, options: dict[str, Any]) -> "np.nd
 def _table(report: "SpeedReport") -> list[list[str]]:
     devices = report.devices
     rates = {
+        "crowded capture to verdicts, samples/s": [each.job.samples / each.job.seconds for each in devices],
         "entropies, segments/s": [each.entropies for each in devices],
         "default features, segments/s": [each.default_features for each in devices],
         "entropies from host memory, segments/s": [each.from_host for each in devices],

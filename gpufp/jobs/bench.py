@@ -1,4 +1,4 @@
-"""Times the steady-state pipeline on each device of this machine, stage by stage, and checks that they agree."""
+"""Times the steady-state pipeline on each device of this machine, stage by stage, and the whole job."""
 
 import platform
 import statistics
@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gpufp import __version__
 from gpufp.batching import in_threads
 from gpufp.device import CPU, Array, Backend
 from gpufp.features.pipeline import features_of_rows, make_families
+from gpufp.jobs.bench_job import SCENE_SAMPLES, CrowdedBand, JobSpeed
 from gpufp.transforms.bispectrum import bispectra
 from gpufp.transforms.denoise import denoised
 from gpufp.transforms.segments import normalise
@@ -23,6 +25,7 @@ from gpufp.transforms.steady_state import Settings
 
 MEDIAN_TOLERANCE, WORST_TOLERANCE = 1e-4, 2e-2
 _MOST_GPU_SAMPLES = 1 << 27
+_LEAST_JOB_SAMPLES = 1 << 18
 
 
 def seconds_for(work: Callable[[], object], backend: Backend = CPU, repeats: int = 3) -> float:
@@ -85,6 +88,7 @@ class DeviceSpeed:
     """The entropies of a NumPy array, as a NumPy array."""
     one_segment_seconds: float
     stage_seconds: dict[str, float]
+    job: JobSpeed
 
 
 @dataclass(frozen=True)
@@ -106,9 +110,10 @@ def _computer(features: str, settings: Settings, backend: Backend) -> Callable[.
 
 
 def _device_speed(
-    x: np.ndarray, settings: Settings, backend: Backend, count: int | None, seconds: float
+    x: np.ndarray, settings: Settings, backend: Backend, count: int | None, seconds: float, band: CrowdedBand
 ) -> DeviceSpeed:
     entropies, defaults = (_computer(names, settings, backend) for names in ("entropies", "entropies,profiles"))
+    job = band.speed(backend.name, 0 if count else 2 * seconds)
     if count is None:
         trial = _repeated(x, max(2, ((1 << 22) if backend.is_gpu else (1 << 17)) // x.shape[1]))
         rate = len(trial) / seconds_for(lambda: entropies(trial), backend, 1)
@@ -123,6 +128,7 @@ def _device_speed(
         count / seconds_for(lambda: entropies(on_host, True), backend),
         seconds_for(lambda: entropies(on_device[:1]), backend, 21),
         stage_seconds(x, settings, backend, min(count, 1 << 14)),
+        job,
     )
 
 
@@ -152,8 +158,11 @@ def measure(
 ) -> SpeedReport:
     """Time the CPU, and `backend` if it is a GPU, on the segments `x`, repeated to `segments` or to fill `seconds`."""
     backends, devices = [CPU] if backend is CPU else [CPU, backend], []
-    for done, each in enumerate(backends):
-        progress(done, len(backends))
-        devices.append(_device_speed(x, settings, each, segments, seconds))
+    with TemporaryDirectory(prefix="gpufp-bench-") as folder:
+        samples = min(max(segments * x.shape[1], _LEAST_JOB_SAMPLES), SCENE_SAMPLES) if segments else SCENE_SAMPLES
+        band = CrowdedBand(Path(folder), samples)
+        for done, each in enumerate(backends):
+            progress(done, len(backends))
+            devices.append(_device_speed(x, settings, each, segments, seconds, band))
     agreement = (None, None, None) if backend is CPU else differences(x, settings, backend)
     return SpeedReport(workload, machine_name(), __version__, devices, *agreement)

@@ -125,7 +125,9 @@ def test_bench_compares_the_devices_and_writes_three_files(run, cuda):
     assert [speed["device"].split()[0] for speed in report["devices"]] == ["cpu", "cuda"]
     assert {len(line.split("\t")) for line in out.splitlines()} == {4} and "singular values" in out
     assert Path("gpufp-bench/bench.png").read_bytes().startswith(b"\x89PNG")
-    assert "| lag products" in Path("gpufp-bench/bench.md").read_text()
+    assert "| SPWVD" in Path("gpufp-bench/bench.md").read_text()
+    on_cpu, on_gpu = (speed["job"] for speed in report["devices"])
+    assert on_cpu["bursts"] == on_gpu["bursts"] > 8 and "capture to verdicts" in out
 
 
 def test_bench_leaves_other_peoples_files_alone(run):
