@@ -152,8 +152,7 @@ def test_plot(gpu, cpu, verdicts, options):
 
 
 def test_bench(gpu):
-    # Stages are timed on a full batch, which a small card keeps small.
-    done = gpu.run("bench --segments 4 --device cuda -o OUT-bench --json", CUPY_ON_CPU_GB="0.01")
+    done = gpu.run(f"bench --segments 4 {SMALL_MAPS} --device cuda -o OUT-bench --json")
     assert json.loads(done.stdout)["agree"] is True
 
 

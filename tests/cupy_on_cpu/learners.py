@@ -1,6 +1,7 @@
 """XGBoost and cuML bring their own CUDA, so their work is done on the CPU, with host arrays."""
 
 import functools
+import json
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -28,6 +29,21 @@ def _on_host(function):
     return call
 
 
+def _reporting_device(train):
+    """A booster's configuration is where a program learns whether the GPU was really used."""
+
+    @functools.wraps(train)
+    def call(params, *arguments, **keywords):
+        booster = train(params, *arguments, **keywords)
+        if (device := params.get("device", "cpu")) != "cpu":
+            config = json.loads(booster.save_config())
+            config["learner"]["generic_param"]["device"] = device
+            booster.save_config = functools.partial(json.dumps, config)
+        return booster
+
+    return call
+
+
 def hold_xgboost_on_host(xgboost):
     for owner, name in (
         (xgboost.DMatrix, "__init__"),
@@ -37,6 +53,7 @@ def hold_xgboost_on_host(xgboost):
         (xgboost, "train"),
     ):
         setattr(owner, name, _on_host(getattr(owner, name)))
+    xgboost.train = _reporting_device(xgboost.train)
 
 
 class _Mirror:

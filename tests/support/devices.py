@@ -77,9 +77,10 @@ def use(kind, monkeypatch):
         require_stand_in()
         backend = stand_in_backend()
         monkeypatch.setattr(gpufp.device, "_started", lambda: backend)
-        # The driver is hidden, so each module that would ask it for its CUDA is told.
+        # The driver is hidden, so each module that would ask it for its CUDA is told, unless the test describes one.
+        cuda_major = gpufp.device.cuda_major
         for name, module in list(sys.modules.items()):
             if name.startswith("gpufp.") and "cuda_major" in vars(module):
-                monkeypatch.setattr(module, "cuda_major", lambda: 13)
+                monkeypatch.setattr(module, "cuda_major", lambda: cuda_major() or 13)
         monkeypatch.setattr("tests.cupy_on_cpu.checks.is_reversed", kind.endswith("reverse"))
     return "cuda"
