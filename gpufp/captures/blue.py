@@ -3,10 +3,12 @@
 import math
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from gpufp.captures import clock
 from gpufp.captures.capture import Capture
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head, check_floats, read_head
@@ -21,12 +23,9 @@ _HEADER_BYTES = 512
 _MOST_KEYWORD_BYTES = 1 << 20
 _ORDERS = {b"EEEI": "<", b"IEEE": ">"}
 _TYPES = {"B": "i1", "O": "u1", "I": "i2", "U": "u2", "L": "i4", "V": "u4", "X": "i8", "F": "f4", "D": "f8"}
+_SECONDS_TO_1970 = 631_152_000
 _UNITS_OF_TIME = (0, 1)
 _CENTER_KEYWORDS = ("RF_FREQ", "COL_RF", "VRF")
-
-
-def is_blue(data: bytes) -> bool:
-    return data[:4] == b"BLUE" and data[4:8] in _ORDERS
 
 
 def open_blue(path: Path, head: Head, options: ReadOptions) -> Capture:
@@ -76,7 +75,15 @@ def open_blue(path: Path, head: Head, options: ReadOptions) -> Capture:
         sample_rate=float(f"{1 / interval:.14g}") if is_timed else None,
     )
     check_floats(capture)
+    if is_timed and not has_rows:
+        capture.pieces = replace(capture.pieces, times=(_start_time(head, order),))
     return capture
+
+
+def _start_time(head: Head, order: str) -> int | None:
+    """The time code counts seconds from 1950, and `xstart` counts on from there."""
+    code, start = (struct.unpack_from(order + "d", head.data, offset)[0] for offset in (56, 256))
+    return clock.plausible((code + start - _SECONDS_TO_1970) * clock.SECOND)
 
 
 def _center_frequency(path: Path, head: Head, order: str, offset: int, size: int) -> float | None:

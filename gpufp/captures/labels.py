@@ -2,14 +2,17 @@
 
 import csv
 import io
+import math
 import re
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from gpufp.captures.probing import read_head
+from gpufp.captures.label_text import tidy, warn_of_lookalikes
+from gpufp.captures.pairing import plain
+from gpufp.captures.probing import encoding_of, read_head
 from gpufp.captures.problems import parsing, shown
-from gpufp.captures.tables import encoding_of, unescape_text
+from gpufp.captures.tables import unescape_text
 from gpufp.errors import FileError
 
 MOST_LABELS_BYTES = 256 << 20
@@ -20,7 +23,7 @@ _COLUMNS = {
     **dict.fromkeys(("label", "labels"), "label"),
     **dict.fromkeys(("start", "samplestart", "startsample"), "start"),
     **dict.fromkeys(("length", "samplecount"), "length"),
-    "group": "group",
+    **{name: name for name in ("group", "frequency", "bandwidth")},
 }
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
 _DECIMAL = re.compile(r"\+?(\d{1,19})(?:[.,](\d{0,19}))?(?:[eE]\+?(\d{1,2}))?")
@@ -33,6 +36,9 @@ class LabelRow(NamedTuple):
     start: int | None = None
     length: int | None = None
     group: str | None = None
+    frequency: float | None = None
+    """With `bandwidth`, which of the bursts that overlap in time is meant. Both are in hertz, as in a table."""
+    bandwidth: float | None = None
 
 
 class _Header(NamedTuple):
@@ -44,7 +50,7 @@ class _Header(NamedTuple):
 def _find_header(text: str) -> _Header | None:
     for number, line in zip(range(_MOST_TITLE_LINES), io.StringIO(text[:65536], newline=None), strict=False):
         for separator in _SEPARATORS:
-            names = [_COLUMNS.get(re.sub(r"[\W_]", "", cell).lower()) for cell in next(_rows(line, separator), [])]
+            names = [_COLUMNS.get(plain(cell)) for cell in next(_rows(line, separator), [])]
             if "file" in names and "label" in names:
                 return _Header(number, separator, names)
     return None
@@ -89,7 +95,11 @@ def _read_rows(path: Path, text: str, header: _Header) -> dict[str, list[LabelRo
             continue
         if any(cell.strip() for cell in cells[len(titles) :]):
             raise FileError(path, f"line {line} has more cells than the header. Quote text that holds the separator")
-        row = {name: unescape_text(cell.strip()) for name, cell in zip(header.names, cells, strict=False) if name}
+        row = {
+            name: unescape_text(tidy(cell) if name != "file" else cell.strip())
+            for name, cell in zip(header.names, cells, strict=False)
+            if name
+        }
         file, label = row.get("file", ""), row.get("label", "")
         if not label or file.startswith("#"):
             continue
@@ -104,10 +114,22 @@ def _read_rows(path: Path, text: str, header: _Header) -> dict[str, list[LabelRo
             if "start" in known:
                 raise FileError(path, f"line {line} has a length but no start. Fill it in, or empty both")
             start = 0
-        found.setdefault(file, {})[LabelRow(label, start, length, row.get("group") or None)] = None
+        band = _band(row) if start is not None else ()
+        found.setdefault(file, {})[LabelRow(label, start, length, row.get("group") or None, *band)] = None
     if not found:
         raise FileError(path, "has no rows with a file and a label. Add some under the header")
+    warn_of_lookalikes(path, "labels", (row.label for unique in found.values() for row in unique))
+    warn_of_lookalikes(path, "groups", (row.group for unique in found.values() for row in unique))
     return {file: list(unique) for file, unique in found.items()}
+
+
+def _band(row: dict[str, str]) -> tuple[float, ...]:
+    """People keep notes such as "433 MHz" under these titles too, so only two plain numbers count."""
+    try:
+        frequency, bandwidth = (float(row.get(name, "").replace(",", ".")) for name in ("frequency", "bandwidth"))
+    except ValueError:
+        return ()
+    return (frequency, bandwidth) if math.isfinite(frequency + bandwidth) and bandwidth > 0 else ()
 
 
 def _count(path: Path, line: int, column: str, cell: str) -> int | None:

@@ -8,6 +8,7 @@ import math
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head
 from gpufp.captures.problems import parsing
 from gpufp.captures.unpacking import unpacked
-from gpufp.captures.variables import Index, Variable, check_count, joined
+from gpufp.captures.variables import LEAST_SAMPLES, Index, Variable, check_count, joined
 
 MOST_NESTING = 32
 _HEADER_BYTES = 128
@@ -109,6 +110,10 @@ class _Matrix:
             return joined(real, self.take().reshape(self.shape, order="F")[index], self.dtype)
         return np.array(real, self.dtype)
 
+    def cells(self) -> list[np.ndarray]:
+        cells = (_Matrix(self.source, element) for element in self.contents)
+        return [cell.read((), 1) if math.prod(cell.shape) else np.empty(0) for cell in cells]
+
     def _texts(self) -> np.ndarray:
         if not math.prod(self.shape):
             return np.array([""])
@@ -117,10 +122,6 @@ class _Matrix:
         if len(text) < self.shape[0]:
             raise ValueError("a text ends early")
         return np.array([text[row :: self.shape[0]] for row in range(self.shape[0])])
-
-
-def is_level_5(data: bytes) -> bool:
-    return data[124:128] in (b"\x00\x01IM", b"\x01\x00MI") and data[:6] == b"MATLAB"
 
 
 def open_level_5(path: Path, head: Head, options: ReadOptions) -> Capture:
@@ -149,8 +150,8 @@ def _compressed_variables(path: Path, file: _Bytes, packed: _Element) -> Iterato
     preview = _Bytes(np.frombuffer(start, np.uint8), order)
     element = next(preview.elements(0, 2**33))
     load = partial(unpacked, path, packed, element.stop, partial(_inflated, path, order, packed, element.stop))
-    is_struct = _Matrix(preview, element).array_class == _STRUCT
-    return _variables(path, load, load() if is_struct else preview, element)
+    is_nested = _Matrix(preview, element).array_class in (_STRUCT, _CELL)
+    return _variables(path, load, load() if is_nested else preview, element)
 
 
 def _inflated(path: Path, order: str, packed: _Element, size: int) -> _Bytes:
@@ -159,6 +160,16 @@ def _inflated(path: Path, order: str, packed: _Element, size: int) -> _Bytes:
     if not inflater.eof:
         raise ValueError("a compressed variable has the wrong size")
     return _Bytes(np.frombuffer(data, np.uint8), order)
+
+
+def _holds_bursts(cells: _Matrix) -> bool:
+    """Whether the first cell that is not empty holds samples."""
+    with suppress(ValueError, struct.error):
+        for element in cells.contents:
+            cell = _Matrix(cells.source, element)
+            if size := math.prod(cell.shape):
+                return cell.array_class in _CLASSES and size >= LEAST_SAMPLES
+    return False
 
 
 def _variables(
@@ -180,7 +191,8 @@ def _variables(
     elif matrix.array_class == _CHAR:
         yield Variable(name, matrix.shape[:1], np.dtype(str), read)
     elif matrix.array_class == _CELL:
-        yield Variable(name, matrix.shape, np.dtype(object), read)
+        cells = (lambda: _Matrix(load(), element).cells()) if _holds_bursts(matrix) else None
+        yield Variable(name, matrix.shape, np.dtype(object), read, cells=cells)
     elif matrix.array_class == _STRUCT:
         if depth >= MOST_NESTING:
             raise ValueError(f"its structs nest deeper than the limit of {MOST_NESTING}")

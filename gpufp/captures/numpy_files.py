@@ -1,6 +1,7 @@
 """`.npy` and `.npz`. An uncompressed array is read where it lies, and nothing is ever unpickled."""
 
 import io
+import math
 import re
 import struct
 import zipfile
@@ -22,7 +23,6 @@ from gpufp.captures.unpacking import unpacked
 from gpufp.captures.variables import Index, Variable, check_count, constant
 from gpufp.errors import FileError
 
-NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\x03\x04"
 _MOST_HEADER_BYTES = 10_240
 # A stored member is checked against its checksum if that is as quick as opening it.
 _MOST_CHECKED_BYTES = 1 << 20
@@ -42,10 +42,26 @@ def _variable(path: Path, name: str, stream: IO[bytes], load: Callable[[], bytes
     def read(index: Index) -> np.ndarray:
         if dtype.hasobject:
             raise FileError(path, f"{name or 'it'} is pickled, and pickles are never loaded. Save it with .astype(str)")
-        data = np.memmap(path, mode="r")[load:] if isinstance(load, int) else load()
-        return np.array(np.ndarray(shape, dtype, data, start, order="F" if column_major else "C")[index], order="C")
+        if not isinstance(load, int):
+            return np.array(
+                np.ndarray(shape, dtype, load(), start, order="F" if column_major else "C")[index], order="C"
+            )
+        if not column_major:
+            return _mapped(path, load + start, dtype, shape, index)
+        whole = (*index, *[slice(None)] * (len(shape) - len(index)))
+        return np.array(_mapped(path, load + start, dtype, shape[::-1], whole[::-1]).T, order="C")
 
     return Variable(name, shape, dtype, read, load + start if isinstance(load, int) else None, column_major)
+
+
+def _mapped(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], index: Index) -> np.ndarray:
+    """Maps only the rows that are wanted, since a limit on memory counts all that is mapped."""
+    if shape and index and isinstance(index[0], slice):
+        first, stop, _ = index[0].indices(shape[0])
+        offset += first * math.prod(shape[1:]) * dtype.itemsize
+        shape, index = (max(stop - first, 0), *shape[1:]), (slice(None), *index[1:])
+    values = np.memmap(path, dtype, "r", offset, shape) if math.prod(shape) * dtype.itemsize else np.empty(shape, dtype)
+    return np.array(values[index])
 
 
 def npy_variable(path: Path, name: str = "") -> Variable:
@@ -89,6 +105,8 @@ def open_npz(path: Path, head: Head, options: ReadOptions) -> Capture:
         variables = [
             _member(path, file, archive, info) for info in archive.infolist() if info.filename.endswith(".npy")
         ]
+    if not variables or path.suffix == ".gpufp":
+        raise FileError(path, "is a zip archive of no NumPy samples. If it holds a capture, unpack it first")
     return open_array(path, head.size, "npz", variables, options)
 
 

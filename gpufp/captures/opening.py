@@ -1,11 +1,9 @@
 """Picks a file's reader, then settles each value: an option beats metadata, which beats the file name."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gpufp.captures import blue, hdf5, matlab, numpy_files, scope, sigmf, sigmf_sets, wav
 from gpufp.captures.capture import Capture
 from gpufp.captures.names import values_in_name
 from gpufp.captures.options import ReadOptions
@@ -13,18 +11,16 @@ from gpufp.captures.probing import Head, is_text, read_head, refuse_text
 from gpufp.captures.problems import damaged, warn
 from gpufp.captures.raw import extension, open_raw, type_in_name
 from gpufp.captures.sample_types import parse_type
-from gpufp.captures.text_tables import TEXT_EXTENSIONS, holds_samples
+from gpufp.captures.sidecars import gnu_radio_header, has_sigmf_metadata
+from gpufp.captures.signatures import BY_EXTENSION, format_of
 from gpufp.errors import FileError
 
-_PACKED = {"gz", "tgz", "xz", "bz2", "zst", "zip", "7z", "rar", "tar"}
-_CONTAINERS = {
-    **dict.fromkeys(("wav", "rf64"), "WAV file"),
-    **dict.fromkeys(("npy", "npz"), "NumPy file"),
-    **dict.fromkeys(("h5", "hdf5"), "HDF5 file"),
-    **dict.fromkeys(("blue", "prm", "tmp"), "MIDAS BLUE file"),
-    **dict.fromkeys(TEXT_EXTENSIONS, "table of samples"),
-    "mat": "MATLAB file of version 5 or later",
-}
+# Readers are imported where they are needed, so that a job on raw files starts sooner.
+
+TEXT_EXTENSIONS = ("csv", "tsv", "txt")
+# People also give these extensions to raw samples, so --dtype can overrule them.
+_LOOSE_EXTENSIONS = {"wav", "rf64", "npy", "npz", "h5", "hdf5", "blue", "prm", "tmp", "mat"}
+_WITH_LAYOUT = {"npy", "npz", "mat", "hdf5", "text", "wav"}
 
 
 def open_capture(
@@ -41,7 +37,8 @@ def open_capture(
     """Open a recording of any supported format. Its samples stay on disk until they are sliced.
 
     `dtype` names the type of raw samples. `channel` counts from 0. `variable` picks an array in a file of several, or
-    a recording in an archive. `swap_iq` is for recorders that store Q before I.
+    a recording in an archive. `swap_iq` is for recorders that store Q before I. `layout` names the axes of an array
+    or a table of text, such as "samples,bursts", where the file cannot say. A Digital RF channel opens by its folder.
 
     >>> capture = open_capture("g001_433.92M_250k.cu8")  # doctest: +SKIP
     >>> capture.sample_rate, capture[:1024].dtype  # doctest: +SKIP
@@ -66,76 +63,74 @@ def printable(path: str | os.PathLike[str]) -> str:
 
 
 def open_with(path: Path, options: ReadOptions, name: str | None = None) -> Capture:
-    capture = _read(path.absolute(), options)
+    capture = _read(path if path.is_absolute() else path.absolute(), options)
     capture.name = name or printable(path) + (f"#{capture.variable}" if capture.format == "sigmf-archive" else "")
     _settle(capture, options)
+    if options.layout and capture.format not in _WITH_LAYOUT:
+        warn(path, "is read as its own format lays it out; --layout is for arrays, text and WAV files")
     return capture
 
 
 def _read(path: Path, options: ReadOptions) -> Capture:
     kind = extension(path.name)
-    if kind == "sigmf-meta":
-        return sigmf.open_pair(path, options)
-    if kind == "sigmf-collection":
-        return sigmf_sets.open_collection(path, options)
-    if kind == "sigmf":
-        return _open_archive_or_pair(path, options)
-    if kind == "sigmf-data":
-        meta = sigmf.partner(path, sigmf.META)
-        if meta.exists():
-            return sigmf.open_pair(meta, options)
-        if not options.dtype and path.exists():
-            raise FileError(path, f"has no {meta.name} beside it. Put that in the same folder, or give --dtype")
-    if kind in _PACKED:
-        raise FileError(path, "is a compressed file or an archive, so it cannot be read in place. Unpack it first")
+    if kind in ("sigmf", "sigmf-collection"):
+        from gpufp.captures.sigmf_sets import open_by_name
 
-    head = read_head(path)
-    reader = _container_reader(kind, head.data)
-    if reader is None and kind in TEXT_EXTENSIONS and head.size and (is_text(head.data) or not options.dtype):
-        reader = scope.open_text
-    if reader is None:
-        return _open_headerless(path, kind, head, options)
-    capture = reader(path, head, options)
+        return open_by_name(path, kind, options)
+    if kind == "sigmf-meta" or has_sigmf_metadata(path, kind):
+        from gpufp.captures import sigmf
+
+        if meta := path if kind == "sigmf-meta" else sigmf.metadata_for(path):
+            return sigmf.open_pair(meta, options)
+    if kind == "sigmf-data" and not options.dtype and path.exists():
+        raise FileError(path, f"has no {path.stem}.sigmf-meta beside it. Put that in the same folder, or give --dtype")
+    capture = _open_file(path, kind, options)
     capture.origins.setdefault("format", "contents")
     if options.dtype and parse_type(options.dtype).name != capture.dtype:
         warn(path, f"is read as {capture.dtype}, which its own format settles; --dtype is for raw and SigMF samples")
     return capture
 
 
-def _open_archive_or_pair(path: Path, options: ReadOptions) -> Capture:
-    """Other tools take NAME.sigmf for the pair too, and it is where the shell's completion stops."""
-    if not path.exists() and (meta := sigmf.partner(path, sigmf.META)).exists():
-        return sigmf.open_pair(meta, options)
-    return sigmf_sets.open_archive(path, options)
+def _open_file(path: Path, kind: str, options: ReadOptions) -> Capture:
+    try:
+        head = read_head(path)
+    except FileError:
+        if not path.is_dir():
+            raise
+        from gpufp.captures.digital_rf import open_channel
 
+        return open_channel(path, options)
+    if found := format_of(head.data):
+        return found.open(path, head, options)
+    if header := gnu_radio_header(path) or (
+        kind == "wvd" and path.with_name(path.name[:-1] + "hH"[path.suffix.isupper()])
+    ):
+        return _open_file(header, "", options)
+    named = BY_EXTENSION.get(kind)
+    if named and not (options.dtype and kind in _LOOSE_EXTENSIONS):
+        refuse_text(path, head.data)
+        raise damaged(path, named.kind, "it does not start as one does" if head.size else "it is empty")
+    is_table = kind in TEXT_EXTENSIONS and (not options.dtype or is_text(head.data))
+    if is_table and not head.size:
+        raise damaged(path, "table of samples", "it is empty")
+    if is_table or (not options.dtype and type_in_name(path.name) is None and is_text(head.data)):
+        from gpufp.captures import text
 
-def _container_reader(kind: str, data: bytes) -> Callable[[Path, Head, ReadOptions], Capture] | None:
-    """A signature beats the extension, so that a header is never read as samples."""
-    if wav.is_wav(data):
-        return wav.open_wav
-    if blue.is_blue(data):
-        return blue.open_blue
-    if data.startswith(numpy_files.NPY_MAGIC):
-        return numpy_files.open_npy
-    if kind == "npz" and data.startswith(numpy_files.ZIP_MAGIC):
-        return numpy_files.open_npz
-    if matlab.is_level_5(data):
-        return matlab.open_level_5
-    if hdf5.is_hdf5(data):
-        return hdf5.open_hdf5
-    return None
-
-
-def _open_headerless(path: Path, kind: str, head: Head, options: ReadOptions) -> Capture:
-    if not options.dtype and type_in_name(path.name) is None:
-        if is_text(head.data) and holds_samples(path):
-            return scope.open_text(path, head, options)
-        if kind in _CONTAINERS:
-            refuse_text(path, head.data)
-            raise damaged(path, _CONTAINERS[kind], "it does not start as one does" if head.size else "it is empty")
-        if (meta := sigmf.metadata_for(path)) is not None:
-            return sigmf.open_pair(meta, options)
+        if is_table or text.holds_samples(path):
+            return text.open_text(path, head, options)
     return open_raw(path, head, options)
+
+
+def open_tar(path: Path, head: Head, options: ReadOptions) -> Capture:
+    from gpufp.captures import archives, iq_tar, sigmf_sets
+
+    members = archives.members_of(path)
+    if any(name.endswith(".sigmf-meta") for name in members):
+        return sigmf_sets.open_archive(path, options)
+    descriptions = [name for name in members if name.lower().endswith(".xml") and "/._" not in f"/{name}"]
+    if len(descriptions) != 1:
+        raise FileError(path, "is a tar archive of neither SigMF nor an R&S recording. Unpack it first")
+    return iq_tar.open_iq_tar(path, members, descriptions[0], options)
 
 
 def _settle(capture: Capture, options: ReadOptions) -> None:

@@ -1,6 +1,7 @@
 """A look at a few of a file's bytes, so that what is not samples of the stated type is never read as such."""
 
 import codecs
+import json
 import os
 import re
 import stat
@@ -43,6 +44,11 @@ def read_head(path: str | Path) -> Head:
             os.close(descriptor)
     except OSError as failure:
         raise read_error(path, failure) from None
+
+
+def encoding_of(data: bytes) -> str:
+    """UTF-8, or the UTF-16 of a spreadsheet's "Unicode text"."""
+    return json.detect_encoding(data)
 
 
 def is_text(data: bytes) -> bool:
@@ -93,7 +99,7 @@ def check_floats(capture: Capture, head: Head | None = None) -> None:
     if head and stored == np.float32 and not head.data[3::4].translate(None, _ORDINARY):
         return
     data = b"".join(_probes(capture))
-    if _is_garbled(np.frombuffer(data, stored.str.replace("f", "u")), np.finfo(stored)):
+    if is_garbled(data, stored):
         raise FileError(
             capture.path,
             f"read as {capture.dtype} its values make no signal, so the type is probably wrong. "
@@ -101,8 +107,19 @@ def check_floats(capture: Capture, head: Head | None = None) -> None:
         )
 
 
-def _is_garbled(words: np.ndarray, layout: np.finfo) -> bool:
+def are_paired_singles(data: bytes) -> bool:
+    """Whether both halves of each float64 are float32 values of like size. A true one's low half is random or empty."""
+    words = np.unique(np.frombuffer(data, "<u8")).view("<u4").reshape(-1, 2)
+    words = words[words[:, 0] << 3 != 0]
+    octaves = (words >> 23 & 0xFF).astype(np.int64)
+    return len(words) >= 16 and bool(np.mean(np.abs(octaves[:, 0] - octaves[:, 1]) < 24) > 0.9)
+
+
+def is_garbled(data: bytes, stored: np.dtype) -> bool:
     """No signal, at any gain, leaps by 360 dB from sample to sample. The bits of another type do so all the time."""
+    words, layout = np.frombuffer(data, stored.str.replace("f", "u")), np.finfo(stored)
+    if stored.str == "<f8" and are_paired_singles(data):
+        return True
     pairs = (words[: len(words) // 2 * 2] << 1 >> 1).reshape(-1, 2)
     magnitudes = np.maximum(pairs[:, 0], pairs[:, 1])
     infinity = (2**layout.nexp - 1) << layout.nmant

@@ -1,5 +1,6 @@
 """One voice for what goes wrong with a file, whichever library met it."""
 
+import errno
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from gpufp.errors import FileError, GpufpError, GpufpWarning
 
 _MOST_LISTED = 12
+_NO_MEMORY = "needs more memory than is free. Free some, or split the file"
 
 
 def warn(path: str | Path, problem: str) -> None:
@@ -35,10 +37,12 @@ def parsing(path: str | Path, kind: str) -> Iterator[None]:
     except (GpufpError, GpufpWarning):
         raise
     except MemoryError:
-        raise FileError(path, "is damaged, or does not fit in memory. Save it as SigMF, .npy or HDF5") from None
+        raise FileError(path, _NO_MEMORY) from None
     except (FileNotFoundError, PermissionError) as failure:
         raise read_error(path, failure) from None
     except Exception as failure:
+        if getattr(failure, "errno", None) == errno.ENOMEM:
+            raise FileError(path, _NO_MEMORY) from None
         raise damaged(path, kind, str(failure) or type(failure).__name__) from None
 
 

@@ -6,6 +6,7 @@ from gpufp.captures.capture import Capture
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head, check_floats, is_plausibly_cu8, refuse_text
 from gpufp.captures.sample_types import SampleType, named_type, parse_type
+from gpufp.captures.sidecars import PORTAPACK_EXTENSIONS, portapack_values
 from gpufp.captures.spans import Pieces
 from gpufp.captures.stores import FileStore, whole_frames
 from gpufp.errors import FileError
@@ -19,7 +20,8 @@ def extension(name: str) -> str:
 
 
 def type_in_name(name: str) -> SampleType | None:
-    return named_type("cf32" if name.lower().endswith("_fc.raw") else extension(name))
+    """By the extension, or by the ending that gqrx or SigDigger gives."""
+    return named_type("cf32" if name.lower().endswith(("_fc.raw", "_float32_iq.raw")) else extension(name))
 
 
 def open_raw(path: Path, head: Head, options: ReadOptions) -> Capture:
@@ -34,6 +36,9 @@ def open_raw(path: Path, head: Head, options: ReadOptions) -> Capture:
             raise FileError(path, f"does not look like rtl_433's cu8, and does not say what type it is. {_ASK}")
     capture = _capture(path, sample_type, whole_frames(path, head.size, sample_type.sample_bytes), options)
     check_floats(capture, head)
+    if extension(path.name) in PORTAPACK_EXTENSIONS and (stated := portapack_values(path)):
+        note, capture.sample_rate, center = stated
+        capture.files, capture.pieces = (path, note), Pieces(len(capture), centers=(center,))
     return capture
 
 

@@ -14,9 +14,9 @@ COMPONENTS = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 _ALIASES = {
     **dict.fromkeys(("fc32", "32fc", "cfile", "complex", "complex64", "gr_complex"), "cf32"),
     **dict.fromkeys(("fc64", "64fc", "complex128"), "cf64"),
-    **dict.fromkeys(("sc8", "complex16s"), "ci8"),
+    **dict.fromkeys(("sc8", "c8", "complex16s"), "ci8"),
     **dict.fromkeys(("uc8", "complex16u"), "cu8"),
-    **dict.fromkeys(("sc16", "16sc", "complex32s"), "ci16"),
+    **dict.fromkeys(("sc16", "c16", "16sc", "complex32s"), "ci16"),
     "complex32u": "cu16",
     "sc32": "ci32",
 }

@@ -1,29 +1,31 @@
 """A SigMF recording: metadata, and a data set that lies in a file of its own or inside an archive."""
 
+import os
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from gpufp.captures import clock
+from gpufp.captures.archives import Extent
 from gpufp.captures.capture import Capture
+from gpufp.captures.label_text import warn_of_lookalikes
 from gpufp.captures.options import MOST_CHANNELS, ReadOptions
-from gpufp.captures.probing import check_floats, read_head, refuse_text
-from gpufp.captures.problems import warn
+from gpufp.captures.probing import are_paired_singles, check_floats, is_garbled, read_head, refuse_text
+from gpufp.captures.problems import parsing, warn
 from gpufp.captures.sample_types import SampleType, named_type, parse_type
 from gpufp.captures.sigmf_metadata import Fields, load_json
+from gpufp.captures.signatures import format_of
 from gpufp.captures.spans import Pieces, Span
 from gpufp.captures.stores import FileStore, whole_frames
 from gpufp.errors import FileError
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
-
-
-class Dataset(NamedTuple):
-    path: Path
-    offset: int
-    size: int
+# The last two are those of the ORACLE and POWDER data sets.
+_FREQUENCY_KEYS = ("core:frequency", "frequency", "core:center_frequency")
+_RAW_ENDINGS = ("bin", "dat", "iq", "raw", "cu8", "cs8", "cs16", "sc16", "ci16", "cf32", "fc32", "cfile")
 
 
 @dataclass(slots=True)
@@ -45,15 +47,35 @@ def partner(path: Path, suffix: str) -> Path:
 
 
 def dataset_path(meta_path: Path, metadata: Fields) -> Path:
-    name = metadata.section("global").file_name("core:dataset")
-    return meta_path.with_name(name) if name else partner(meta_path, DATA)
+    """The file that the metadata names, or its partner, or else the one file of its name that could be its samples."""
+    header = metadata.section("global")
+    if name := header.file_name("core:dataset"):
+        return meta_path.with_name(name)
+    usual = partner(meta_path, DATA)
+    if os.path.lexists(usual) or header.values.get("core:metadata_only"):
+        return usual
+    stem, stated = meta_path.with_suffix(""), named_type(header.text("core:datatype") or "")
+    if stem.suffix and stem.is_file():
+        return stem
+    endings = [ending for ending in _RAW_ENDINGS if named_type(ending) in (None, stated)]
+    found = [path for ending in endings if (path := meta_path.with_suffix(f".{ending}")).is_file()]
+    return found[0] if len(found) == 1 else usual
 
 
 def metadata_for(path: Path) -> Path | None:
-    """The metadata beside a file with another extension, if it names that file as its data set."""
-    for meta_path in (path.with_suffix(META), path.with_name(path.name + META)):
-        if meta_path.is_file() and dataset_path(meta_path, load_json(meta_path)) == path:
+    """The metadata beside a file, if that file is its data set."""
+    is_data = path.suffix.lower() == DATA
+    for meta_path in (partner(path, META) if is_data else path.with_suffix(META), path.with_name(path.name + META)):
+        if not meta_path.is_file():
+            continue
+        if is_data:
             return meta_path
+        try:
+            if dataset_path(meta_path, load_json(meta_path)) == path:
+                return meta_path
+        except FileError as failure:
+            if not partner(meta_path, DATA).exists():
+                warn(meta_path, f"{failure.problem}. {path.name} is read without it")
     return None
 
 
@@ -65,16 +87,21 @@ def open_pair(meta_path: Path, options: ReadOptions) -> Capture:
     head = read_head(data_path)
     if not any(entry.whole("core:header_bytes") for entry in islice(metadata.entries("captures"), 1)):
         refuse_text(data_path, head.data)
-    capture = open_recording(meta_path, metadata, Dataset(data_path, 0, head.size), options)
+        if found := format_of(head.data):
+            remedy = found.remedy or "Give core:header_bytes, or move the metadata away and name that file"
+            raise FileError(
+                meta_path, f"describes bare samples, but {data_path.name} is {found.with_article}. {remedy}"
+            )
+    capture = open_recording(meta_path, metadata, Extent(data_path, 0, head.size), options)
     capture.files = (meta_path, data_path)
     return capture
 
 
-def open_recording(path: Path, metadata: Fields, dataset: Dataset, options: ReadOptions) -> Capture:
+def open_recording(path: Path, metadata: Fields, dataset: Extent, options: ReadOptions) -> Capture:
     header = metadata.section("global")
-    sample_type = parse_type(options.dtype) if options.dtype else _stated_type(header)
+    sample_type = parse_type(options.dtype) if options.dtype else _true_type(path, metadata, dataset)
     stated_type = named_type(header.text("core:datatype") or "")
-    if stated_type not in (None, sample_type):
+    if options.dtype and stated_type not in (None, sample_type):
         warn(
             path, f"is read as {sample_type.name}, by --dtype, though its metadata says {header.text('core:datatype')}"
         )
@@ -114,11 +141,28 @@ def open_recording(path: Path, metadata: Fields, dataset: Dataset, options: Read
     return capture
 
 
-def _stated_type(header: Fields) -> SampleType:
-    sample_type = named_type(header.text("core:datatype") or "")
-    if sample_type is None:
+def _true_type(path: Path, metadata: Fields, dataset: Extent) -> SampleType:
+    """The stated type, but for two mistakes that are in public data sets and that the file itself shows."""
+    header = metadata.section("global")
+    stated = named_type(header.text("core:datatype") or "")
+    if stated is None:
         raise header.wrong("core:datatype", "a SigMF type, such as cf32_le or ci16_le. Mend it, or give --dtype")
-    return sample_type
+    if stated.name not in ("cf32_le", "cf64_le"):
+        return stated
+    counts = [entry.whole("core:sample_count") for entry in islice(metadata.entries("annotations"), 2)]
+    counts_doubles = dataset.size % 16 == 0 and counts == [dataset.size // 16]
+    if stated.name == "cf32_le" and not counts_doubles:
+        return stated
+    with parsing(path, "SigMF file"):
+        data = Extent(dataset.path, dataset.offset + dataset.size // 32 * 16, min(dataset.size // 32 * 16, 8192)).read()
+    if stated.name == "cf64_le" and are_paired_singles(data):
+        true = parse_type("cf32")
+    elif stated.name == "cf32_le" and is_garbled(data, stated.stored) and not is_garbled(data, np.dtype("<f8")):
+        true = parse_type("cf64")
+    else:
+        return stated
+    warn(path, f"says {header.text('core:datatype')}, but its samples are {true.name}, and are read so")
+    return true
 
 
 def _index_base(metadata: Fields) -> int:
@@ -130,22 +174,30 @@ def _index_base(metadata: Fields) -> int:
     return offset if all((entry.whole("core:sample_start") or 0) >= offset for entry in entries) else 0
 
 
+def _frequency(fields: Fields) -> float | None:
+    return next((fields.number(key) for key in _FREQUENCY_KEYS if fields.has_any([key])), None)
+
+
 def _segments(metadata: Fields, base: int) -> list[_Segment]:
     segments = [
         _Segment(
             (entry.whole("core:sample_start") or 0) - base,
             entry.whole("core:header_bytes") or 0,
-            entry.number("core:frequency"),
+            _frequency(entry) if entry.has_any(_FREQUENCY_KEYS) else _frequency(metadata.section("global")),
             entry.whole("core:global_index"),
             *entry.time("core:datetime"),
         )
         for entry in metadata.entries("captures")
     ]
     segments.sort(key=lambda segment: segment.start)
-    return segments if segments and segments[0].start == 0 else [_Segment(0), *segments]
+    return (
+        segments
+        if segments and segments[0].start == 0
+        else [_Segment(0, 0, _frequency(metadata.section("global"))), *segments]
+    )
 
 
-def _locate_runs(store: FileStore, segments: list[_Segment], dataset: Dataset, trailing_bytes: int) -> int:
+def _locate_runs(store: FileStore, segments: list[_Segment], dataset: Extent, trailing_bytes: int) -> int:
     """Tell the store where samples resume after each header, and count the samples."""
     end = dataset.offset + dataset.size - trailing_bytes
     firsts, offsets = [0], [dataset.offset]
@@ -205,9 +257,12 @@ def _annotations(
         if length > 0:
             center = given_center if tuning.center_frequency is None else tuning.center_frequency
             low, high = _edges(entry, center, sample_rate)
-            spans.append(Span(start, length, entry.text("core:label"), entry.text("gpufp:group"), low, high))
+            # Before version 1, the label was called the description.
+            label = entry.text("core:label") or entry.text("core:description")
+            spans.append(Span(start, length, label, entry.text("gpufp:group"), low, high))
     if cut:
         warn(metadata.path, f"{cut:,} annotations run past the last sample, and are cut or left out")
+    warn_of_lookalikes(metadata.path, "labels", (span.label for span in spans))
     spans.sort(key=lambda span: span.start)
     return spans
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpufp.captures import clock
+from gpufp.captures.label_text import tidy
 from gpufp.captures.probing import read_head, refuse_text
 from gpufp.captures.problems import parsing, shown, warn
 from gpufp.errors import FileError
@@ -46,7 +47,9 @@ def parse_json(path: str | Path, data: bytes) -> "Fields":
         raise FileError(path, f"is not valid JSON ({failure}). Mend that place, or copy the file again") from None
     if not isinstance(document, dict):
         raise FileError(path, "is not SigMF metadata, which is a JSON object. Check the file")
-    return Fields(path, "the top level", document)
+    # Early versions of sigmf-python, with which ORACLE was made, could save their whole object.
+    wrapped = document.get("_metadata")
+    return Fields(path, "the top level", wrapped if isinstance(wrapped, dict) else document)
 
 
 def _check_structure(path: str | Path, data: bytes) -> None:
@@ -73,6 +76,9 @@ class Fields:
         place = self.place if self.index is None else f"{self.place}[{self.index}]"
         return FileError(self.path, f"{key} in {place} is {shown(self.values.get(key))}; it must be {wanted}")
 
+    def has_any(self, keys: Iterable[str]) -> bool:
+        return any(self.values.get(key) is not None for key in keys)
+
     def section(self, key: str) -> "Fields":
         if not isinstance(self.values.get(key), dict):
             raise self.wrong(key, "an object")
@@ -80,6 +86,7 @@ class Fields:
 
     def entries(self, key: str) -> Iterator["Fields"]:
         items = self.values.get(key)
+        items = [items] if isinstance(items, dict) and items else items or None
         if not isinstance(items, list | None):
             raise self.wrong(key, "a list")
         for place, item in enumerate(items or ()):
@@ -116,7 +123,7 @@ class Fields:
         if isinstance(value, (dict, list)):
             raise self.wrong(key, "text")
         # JSON can spell half of a surrogate pair, which no table could store.
-        return str(value).strip().encode(errors="replace").decode() or None
+        return tidy(str(value).encode(errors="replace").decode()) or None
 
     def time(self, key: str) -> tuple[int | None, int]:
         """As `clock.from_iso`. The samples are worth reading without it, so one that is no time is only a warning."""
@@ -129,7 +136,7 @@ class Fields:
 
     def file_name(self, key: str) -> str | None:
         """A name that cannot lead out of the metadata's own folder."""
-        name = self.text(key)
+        name = self.text(key) and str(self.values[key]).strip().encode(errors="replace").decode()
         if name is not None and (PureWindowsPath(name).name != name or name == ".." or "\0" in name):
             raise self.wrong(key, "the bare name of a file in the same folder")
         return name

@@ -42,6 +42,8 @@ class Pieces:
     row_length: int | None = None
     times: Sequence[int | None] = ()
     """When the first so many pieces start, in nanoseconds since 1970 in UTC."""
+    are_ragged: bool = False
+    """Whether each piece is a burst that someone cut out, though they differ in length."""
 
     @classmethod
     def of_rows(cls, samples: int, row_length: int, centers: Sequence[float | None]) -> "Pieces":
@@ -49,8 +51,8 @@ class Pieces:
 
     @property
     def are_rows(self) -> bool:
-        """Whether each piece is a row of a matrix of bursts."""
-        return self.row_length is not None
+        """Whether each piece is a burst: a row of a matrix, or a cell of a cell array."""
+        return self.row_length is not None or self.are_ragged
 
     def __len__(self) -> int:
         return len(self.firsts)

@@ -103,6 +103,27 @@ class MemoryStore:
 
 
 @dataclass(slots=True)
+class JoinedStore:
+    """Runs of other stores, end to end. Run n starts with sample `firsts[n]`, and the last of `firsts` is the end."""
+
+    runs: Sequence[tuple[Callable[[], Store], int]]
+    """What makes the run's store, which is kept only while it is read, and where in that the run starts."""
+    firsts: Sequence[int]
+    recent: tuple[int, Store] | None = None
+
+    def read(self, start: int, stop: int, out: np.ndarray) -> None:
+        width = len(out) // (stop - start)
+        while start < stop:
+            run = bisect_right(self.firsts, start) - 1
+            (make, skipped), recent = self.runs[run], self.recent
+            if recent is None or recent[0] != run:
+                recent = self.recent = run, make()
+            first, count = skipped + start - self.firsts[run], min(stop, self.firsts[run + 1]) - start
+            recent[1].read(first, first + count, out[: count * width])
+            out, start = out[count * width :], start + count
+
+
+@dataclass(slots=True)
 class ConvertedStore:
     """Samples of `width` bytes, in a type that the kernel does not decode. `convert(bytes, out)` gives one it does."""
 

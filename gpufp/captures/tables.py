@@ -1,6 +1,5 @@
-"""CSV that is safe to open in a spreadsheet, and the separator and numbers of a table that one saved."""
+"""CSV that is safe to open in a spreadsheet."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterable
@@ -77,8 +76,3 @@ def _escaped(column: Any) -> Any:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return pyarrow.compute.replace_substring_regex(column, _FORMULA, r"'\1", max_replacements=1)
     return column
-
-
-def encoding_of(head: bytes) -> str:
-    """UTF-8, or the UTF-16 that a spreadsheet's "Unicode text" announces."""
-    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

@@ -1,205 +1,203 @@
-"""Finds the columns of numbers in a text file, under or beside whatever header an instrument wrote, and reads them."""
+"""Finds the columns of numbers in a text file, under or beside whatever header an instrument wrote."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
-import numpy as np
-
-from gpufp.captures.probing import read_head
-from gpufp.captures.problems import parsing, shown, warn
-from gpufp.captures.tables import encoding_of
+from gpufp.captures.pairing import find_pairs
+from gpufp.captures.probing import encoding_of, read_head
+from gpufp.captures.text_cells import is_like_a_number, is_missing, is_number, number, split
 from gpufp.errors import FileError
 
-TEXT_EXTENSIONS = ("csv", "tsv", "txt")
 MOST_HEADER_LINES = 1000
 MOST_LINE_LENGTH = 1 << 16
+MOST_WIDE_LINE_LENGTH = 1 << 22
+TIME_TITLE = re.compile(r"\W*(time|zeit|temps|tiempo|x-axis|t(?![a-z\d]))", re.IGNORECASE)
+UNIT_KEY = re.compile(r"(horizontal|x|time)\W?units?", re.IGNORECASE)
+CHANNEL_TITLE = re.compile(r"(c|ch|chan|channel|kanal|math|ref)\W?(\d+|(?<=\W)[a-h]\b)|[\da-h]$|[mu]?v(olts?)?$", re.I)
 _SAMPLE_LINES = 40
-_LEAST_ROWS = 16
-_BLOCK_CHARACTERS = 1 << 18
+_TOP_CHARACTERS = 1 << 19
 _SEPARATORS = (";", "\t", "|", ",", None)
-_NUMBER = re.compile(r"[+\-\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[+\-\u2212]?\d+)?|nan|inf(inity)?|\u221e)", re.IGNORECASE)
-_COMMENT_MARK = re.compile(r"^[#%] *(?=[a-zA-Z])")
 # One column with decimal commas would pass for two of whole numbers, but for zeros that no whole number has.
 _ONLY_A_FRACTION = re.compile(r"\s*(-0,\d+|[+-]?\d+,0\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _LONE_FRACTION = re.compile(r"\s*[+-]?\d+(,\d+)?(e[+-]?\d+)?\s*", re.IGNORECASE)
 
+Row = list[str]
+
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Where a file's numbers are. `top` has the cells of its first lines, and `first` counts those above the data."""
 
     separator: str | None
     columns: tuple[int, ...]
     first: int
-    top: list[list[str]]
+    top: list[Row]
     has_words: bool
 
     @property
-    def header(self) -> list[list[str]]:
+    def header(self) -> list[Row]:
         """The lines above the data, and the first few beside it."""
-        return self.top[: self.first + _SAMPLE_LINES]
+        return self.top[: self.first + _SAMPLE_LINES * bool(self.columns[0])]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The first rows of the data."""
+        return [row for row in self.top[self.first :] if len(row) > self.columns[-1] and any(row)]
+
+    @cached_property
+    def title_rows(self) -> list[Row]:
+        """The rows of titles and units, nearest first. A setting, such as `XUnit,Sec`, ends them."""
+        found, is_next_to_data = [], True
+        for row in [row for row in self.top[: self.first] if any(row)][:-5:-1]:
+            is_title = self._could_be_titles(row)
+            is_next_to_data &= is_title
+            if is_next_to_data or (is_title and are_known_titles(row)):
+                found.append(row)
+        return found[:3]
+
+    def _could_be_titles(self, row: Row) -> bool:
+        filled = [cell for cell in row if cell]
+        if len(row) <= self.columns[-1] or (len(filled) == 2 and re.fullmatch(r"\w+\W?units?", filled[0], re.I)):
+            return False
+        if self.separator is None and len(row) > len(self.rows[0]) and not are_known_titles(row):
+            return False
+        numbers = [row[column] for column in self.columns if re.match(r"[+-]?\.?\d", row[column])]
+        are_channel_numbers = all(map(str.isdecimal, numbers)) and (len(numbers) > 1 or TIME_TITLE.match(row[0]))
+        return not numbers or bool(are_channel_numbers)
 
     def titles(self, column: int) -> list[str]:
         """What stands over a column, nearest first."""
-        header = [row for row in self.top[: self.first] if any(row) and not is_data(row, self.columns[:1])]
-        return [row[column] for row in header[:-4:-1] if len(row) > self.columns[-1] and row[column]]
+        return [row[column] for row in self.title_rows if column < len(row) and row[column]]
+
+    def values(self, column: int) -> list[float | complex]:
+        """The first numbers in a column."""
+        return [value for row in self.rows if (value := number(row[column])) is not None]
 
 
-def is_number(cell: str) -> bool:
-    return len(cell) < 64 and bool(_NUMBER.fullmatch(cell))
+def are_known_titles(row: Row) -> bool:
+    is_timed = any(map(TIME_TITLE.match, row)) and not any(re.search(r"\d[-:/.]\d", cell) for cell in row)
+    return is_timed or bool(find_pairs(row)) or sum(bool(CHANNEL_TITLE.match(cell)) for cell in row) > 1
 
 
-def number(cell: str) -> float:
-    return float(cell.replace(",", ".").replace("\u2212", "-").replace("\u221e", "inf"))
-
-
-def is_data(cells: Sequence[str], columns: Sequence[int]) -> bool:
-    return len(cells) > columns[-1] and all(is_number(cells[column]) for column in columns)
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    if separator is None:
-        return [cell.strip('"') for cell in _COMMENT_MARK.sub("", line).split()]
-    cells = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
-    )
-    return [cell.strip() for cell in cells]
-
-
-def _opened(path: Path) -> TextIO:
+def opened(path: Path) -> TextIO:
     # Instruments write their headers in any encoding, and their numbers in ASCII.
     return path.open(encoding=encoding_of(read_head(path).data), errors="replace")
 
 
-def find_table(path: Path) -> Table | None:
-    with _opened(path) as file:
-        lines = file.read(4 * _BLOCK_CHARACTERS).replace("\0", "\ufffd").split("\n", MOST_HEADER_LINES + _SAMPLE_LINES)
-        is_whole = len(lines) <= MOST_HEADER_LINES + _SAMPLE_LINES and not file.read(1)
-    lines = lines if is_whole else lines[:-1]
-    filled = [line for line in lines if re.search(r"\w", line)]
+def next_line(path: Path, file: TextIO, limit: int) -> str:
+    line = file.readline(limit)
+    if len(line) == limit:
+        raise FileError(path, f"has a line past the limit of {limit:,} characters. Save a sample a line")
+    return line
+
+
+def find_table(path: Path) -> TextTable | None:
+    lines: list[str] = []
+    size = 0
+    with opened(path) as file:
+        while len(lines) < MOST_HEADER_LINES + _SAMPLE_LINES and (size < _TOP_CHARACTERS or len(lines) < 4):
+            if not (line := next_line(path, file, MOST_WIDE_LINE_LENGTH)):
+                break
+            lines.append(line.rstrip("\n").replace("\0", "\ufffd"))
+            size += len(line)
+    filled = [line for line in lines if re.search(r"\w", line) and not line.startswith("# ")]
     sample = filled[len(filled) // 2 :][-_SAMPLE_LINES:]
-    if not sample or max(map(len, lines)) > MOST_LINE_LENGTH:
+    if not sample:
         return None
-    is_one_column = any(map(_ONLY_A_FRACTION.fullmatch, sample)) and all(map(_LONE_FRACTION.fullmatch, sample[:-1]))
-    layouts = [
-        (separator, *_numeric_columns([_cells(line, separator) for line in sample]))
-        for separator in ((None,) if is_one_column else _SEPARATORS)
-        if separator is None or sum(separator in line for line in sample) > len(sample) / 2
-    ]
-    separator, columns, has_words = min(layouts, key=lambda layout: (not layout[1], layout[2]))
+    separator = _separator(sample)
+    rows, top = ([split(line, separator) for line in some] for some in (sample, lines))
+    numbers = Counter(column for row in rows for column, cell in enumerate(row) if is_like_a_number(cell))
+    words = Counter(column for row in rows for column, cell in enumerate(row) if not is_missing(cell)) - numbers
+    columns = sorted(
+        column for column, count in numbers.items() if count >= len(rows) / 2 or (count > 3 and not words[column])
+    )
     if not columns:
         return None
-    top = [_cells(line, separator) for line in lines]
-    places = [place for place, cells in enumerate(top) if any(cells)]
-    for place, following in zip(places, [*places[1:], places[-1]], strict=True):
-        if is_data(top[place], columns) and is_data(top[following], columns[:1]):
-            return Table(separator, columns, place, top, has_words)
-    return None
+    first = _first_row(top, columns)
+    if first is None:
+        return None
+    columns += _short_columns(top[first : first + 16], columns)
+    return TextTable(separator, tuple(sorted(columns)), first, top, max(words.values(), default=0) > len(rows) / 2)
 
 
-def holds_samples(path: Path) -> bool:
-    """Whether a text file is a capture, and not notes or a table of something else."""
-    with parsing(path, "table of samples"):
-        table = find_table(path)
-    return table is not None and not table.has_words and len(table.top) - table.first >= _LEAST_ROWS
+def _separator(sample: list[str]) -> str | None:
+    """That which leaves numbers and no words. `csv.Sniffer` takes a decimal comma for one, and fails under a header."""
+    if any(map(_ONLY_A_FRACTION.fullmatch, sample)) and all(map(_LONE_FRACTION.fullmatch, sample[:-1])):
+        return None
+
+    def faults(separator: str | None) -> tuple[bool, bool]:
+        rows = [split(line, separator)[:64] for line in sample]
+        numeric = sum(any(map(is_number, row)) for row in rows)
+        wordy = sum(not all(is_number(cell) or is_missing(cell) for cell in row) for row in rows)
+        return numeric < len(rows) / 2, wordy > len(rows) / 2
+
+    used = [each for each in _SEPARATORS if each is None or sum(each in line for line in sample) > len(sample) / 2]
+    return min(used, key=faults)
 
 
-def _numeric_columns(rows: list[list[str]]) -> tuple[tuple[int, ...], bool]:
-    """The columns in which most of these rows have numbers, and whether they have words as well."""
-    patterns = Counter(tuple(column for column, cell in enumerate(cells) if is_number(cell)) for cells in rows)
-    columns, count = patterns.most_common(1)[0]
-    wordy = sum(not all(map(is_number, filter(None, cells))) for cells in rows)
-    return columns if count >= len(rows) / 2 else (), wordy > len(rows) / 2
+def _cells(row: Row, columns: Sequence[int]) -> Row:
+    return [row[column] if column < len(row) else "" for column in columns]
 
 
-def _blocks(path: Path, file: TextIO) -> Iterator[str]:
-    while block := file.read(_BLOCK_CHARACTERS):
-        rest = file.readline(MOST_LINE_LENGTH)
-        if len(rest) == MOST_LINE_LENGTH:
-            raise FileError(path, f"has a line past the limit of {MOST_LINE_LENGTH:,} characters. Save a sample a line")
-        yield block + rest
+def _first_row(top: list[Row], columns: list[int]) -> int | None:
+    """The first whole row of numbers, or the first of the damaged ones just above it, so that no row shifts."""
+    places = [place for place, row in enumerate(top) if any(row) and not row[0].startswith("# ")]
+
+    def starts_data(at: int) -> bool:
+        row, following = (_cells(top[places[each]], columns) for each in (at, min(at + 1, len(places) - 1)))
+        return all(is_like_a_number(cell, with_word=False) for cell in row) and is_like_a_number(following[0])
+
+    at = next(filter(starts_data, range(len(places))), None)
+    if at is None:
+        # No row is sound. The reader will name the first.
+        return next((place for place in places if is_like_a_number(_cells(top[place], columns)[0])), None)
+    typical = [abs(value) for place in places[at : at + 40] for value in map(number, top[place][:16]) if value]
+    while at and _is_damaged_row(top[places[at - 1]], top[places[at - 2]] if at > 1 else [], columns, typical):
+        at -= 1
+    return places[at + (at + 1 < len(places) and _numbers_the_columns(top[places[at]], top[places[at + 1]], at == 0))]
 
 
-def read_columns(path: Path, table: Table, columns: Sequence[int]) -> np.ndarray:
-    """[rows, columns] of float64. An empty cell is NaN."""
-    reader = _Reader(path, table, columns)
-    with _opened(path) as file:
-        for _ in islice(file, table.first):
-            pass
-        values = np.concatenate([reader.parse(block) for block in _blocks(path, file)])
-    if reader.footer:
-        warn(path, f"ends in something that is not a whole row of samples, at {reader.footer}; reading the rows above")
-    return values
+def _is_damaged_row(row: Row, above: Row, columns: list[int], typical: list[float]) -> bool:
+    cells = _cells(row, columns)
+    numbers = [cell for cell in cells if is_like_a_number(cell, with_word=False)]
+    words = [cell for cell in cells if cell not in numbers[:16] and not is_missing(cell) and not is_number(cell)]
+    is_under_titles = len(above) > columns[-1] and are_known_titles(above)
+    if len(row) <= columns[-1]:
+        return is_under_titles and bool(numbers)
+    if not words:
+        return any(cells)
+    if not numbers:
+        return all(re.fullmatch(r"[+-]?\d*[.,]\d+\S{1,3}", word) for word in words)
+    is_typical = all(abs(number(cell) or 0) <= 4 * max(typical, default=0) for cell in numbers)
+    is_measured = any(not cell.isdecimal() for cell in numbers)
+    has_key = cells[0] in words and not re.search(r"\d[.,]\d", cells[0])
+    if are_known_titles(row):
+        return False
+    return is_typical and (is_under_titles or (not has_key and (is_measured or numbers[0] == "0")))
 
 
-class _Reader:
-    def __init__(self, path: Path, table: Table, columns: Sequence[int]) -> None:
-        self.path, self.table, self.columns = path, table, columns
-        self.line = table.first
-        self.separators = min(len(row) for row in table.header[table.first :] if is_data(row, table.columns)) - 1
-        self.footer = ""
-        """The first line that was not numbers. That is an error only if numbers follow it."""
+def _numbers_the_columns(row: Row, below: Row, is_top: bool) -> bool:
+    """Whether a row is the titles 0, 1, 2 that pandas gives, and no sample."""
+    titles = row[1:] if not row[0] else row
+    count = len(titles) - (len(titles) > 2 and not is_number(titles[-1]))
+    if not is_top or titles[:count] != [str(place) for place in range(count)]:
+        return False
+    if not row[0] or count > 2:
+        return not row[0] or not all(map(str.isdecimal, below[:count]))
+    # Under a first time of 0 comes a small step, or a count.
+    return count == 2 and all("." in cell for cell in below[:2]) and not 0 < (number(below[0]) or 0).real < 1e-3
 
-    def parse(self, block: str) -> np.ndarray:
-        *lines, unfinished = block.split("\n")
-        values = None if self.footer else self._quickly(block, lines)
-        if values is None:
-            values = self._line_by_line(lines)
-        else:
-            self.line += len(lines)
-        if self._is_cut(unfinished):
-            self.footer = self.footer or f"line {self.line + 1:,}"
-        elif unfinished:
-            values = np.concatenate([values, self._line_by_line([unfinished])])
-        return values
 
-    def _quickly(self, block: str, lines: list[str]) -> np.ndarray | None:
-        separator = self.table.separator
-        if separator != "," and "," in block:
-            lines = [line.replace(",", ".") for line in lines]
-        if not any(line.strip() for line in lines):
-            return None
-        if separator and block.count(separator, 0, block.rfind("\n")) > self.separators * len(lines):
-            return None
-        # The last column is read too, so that a line which has lost cells is noticed.
-        wanted = [*self.columns, self.table.columns[-1]]
-        try:
-            return np.loadtxt(lines, delimiter=separator, usecols=wanted, ndmin=2, quotechar='"', comments=None)[:, :-1]
-        except ValueError:
-            return None
-
-    def _line_by_line(self, lines: list[str]) -> np.ndarray:
-        rows = []
-        for line in lines:
-            self.line += 1
-            cells = _cells(line, self.table.separator)
-            present = [cells[column] for column in self.table.columns if column < len(cells)]
-            if not any(present) or line.startswith("#") or cells in self.table.top[: self.table.first]:
-                continue
-            has_more = is_data(cells, [self.table.columns[-1] + 1])
-            if has_more or len(present) < len(self.table.columns) or not all(map(is_number, filter(None, present))):
-                self.footer = self.footer or f"line {self.line:,} ({shown(line.strip())})"
-            elif self.footer:
-                raise FileError(
-                    self.path, f"{self.footer} is not a row of numbers, amid the samples. Mend or remove it"
-                )
-            else:
-                rows.append([number(cells[column] or "nan") for column in self.columns])
-        return np.array(rows, np.float64).reshape(-1, len(self.columns))
-
-    def _is_cut(self, line: str) -> bool:
-        """Whether a last line with no line end stops within a number, judging by numbers of a fixed format."""
-        column, cells = self.table.columns[-1], _cells(line, self.table.separator)
-        if len(cells) != column + 1 or not any(cells):
-            return False
-        rows = [
-            row for row in self.table.top[self.table.first : -1][-_SAMPLE_LINES:] if len(row) > column and row[column]
-        ]
-        tails = {len(re.sub(r"^[+-]?\d*", "", row[column])) for row in rows}
-        return len(tails) == 1 and len(re.sub(r"^[+-]?\d*", "", cells[column])) < min(tails)
+def _short_columns(rows: list[Row], columns: list[int]) -> list[int]:
+    """Channels that end early. A header beside the data has numbers too, but after words."""
+    others = sorted(set(range(columns[0] + 1, min(map(len, rows)))) - set(columns))
+    return [
+        column
+        for column in others
+        if all(is_number(row[column]) and (is_number(row[column - 1]) or not row[column - 1]) for row in rows)
+    ]

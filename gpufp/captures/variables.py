@@ -4,17 +4,20 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpufp.captures.label_text import tidy
+from gpufp.captures.pairing import find_pairs, plain
 from gpufp.captures.problems import listed, shown
 from gpufp.captures.spans import Span
 from gpufp.errors import FileError
 
 MOST_VARIABLES = 250_000
-_LEAST_SAMPLES = 16
+LEAST_SAMPLES = 16
 _PART_NAMES = (("real", "imag"), ("r", "i"), ("re", "im"), ("i", "q"))
 _RATE_NAMES = (
     *("samplerate", "samplingrate", "samprate", "fs", "sr", "samplingfrequency", "samplingfreq", "samplefrequency"),
@@ -45,6 +48,8 @@ class Variable:
     column_major: bool = False
     chunks: tuple[int, ...] | None = None
     """The shape of the parts that are compressed together."""
+    cells: Callable[[], list[np.ndarray]] | None = None
+    """Reads a cell array that holds arrays of numbers."""
 
     @property
     def size(self) -> int:
@@ -53,7 +58,7 @@ class Variable:
     @property
     def key(self) -> str:
         """Its own name without its folders, letter case or punctuation."""
-        return re.sub(r"[\W_]", "", self.name.rpartition("/")[2]).lower()
+        return plain(self.name.rpartition("/")[2])
 
     @property
     def is_vector(self) -> bool:
@@ -91,11 +96,17 @@ def joined(real: np.ndarray, imaginary: np.ndarray, dtype: np.dtype) -> np.ndarr
 
 
 def is_numeric(variable: Variable) -> bool:
-    return variable.dtype.kind in "iufc" or part_names(variable.dtype) is not None
+    return variable.dtype.kind in "iufc" or part_names(variable.dtype) is not None or variable.cells is not None
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    """Complex numbers in place of a compound type."""
+    names = part_names(values.dtype)
+    return joined(values[names[0]], values[names[1]], np.dtype(complex)) if names else values
 
 
 def is_label_name(name: str) -> bool:
-    return bool(_LABEL_NAME.search(re.sub(r"[\W_]", "", name).lower()))
+    return bool(_LABEL_NAME.search(plain(name)))
 
 
 def check_count(path: Path, count: int) -> None:
@@ -115,28 +126,44 @@ def choose(path: Path, variables: Sequence[Variable], wanted: str | None) -> Var
         matches = matches or [variable for key, variable in everything.items() if key.endswith(f"/{name}")]
         if len(matches) == 1 and is_numeric(matches[0]):
             return matches[0]
+        if name.count(",") == 1 and not matches:
+            real, imaginary = (choose(path, variables, part.strip()) for part in name.split(","))
+            if pair := _paired(real, imaginary):
+                return pair
     if not candidates:
         pickled = any(variable.dtype.hasobject for variable in variables) and path.suffix.startswith(".np")
         cause = "pickled objects, which are never loaded" if pickled else listed(variables) or "nothing"
         raise FileError(path, f"has no array of samples: it holds {cause}. Save the samples as a numeric array")
+    can_pair = any(_paired(*neighbours) for neighbours in pairwise(candidates))
+    pairing = ". Two that are I and Q are named together, as --variable A,B" * can_pair
     problem = "has several arrays" if wanted is None else f"has no one array of samples named {shown(wanted)}"
-    raise FileError(path, f"{problem}. Choose with --variable from {listed(candidates)}")
+    raise FileError(path, f"{problem}. Choose with --variable from {listed(candidates)}{pairing}")
 
 
 def _candidates(variables: Sequence[Variable]) -> list[Variable]:
-    numeric = [variable for variable in variables if is_numeric(variable) and variable.shape and variable.size != 1]
-    found = [variable for variable in numeric if variable.size >= _LEAST_SAMPLES] or numeric
+    numeric = [
+        variable
+        for variable in variables
+        if is_numeric(variable) and variable.shape and (variable.size != 1 or variable.cells)
+    ]
+    # MATLAB v7.3 keeps the contents of cells in this group.
+    if any(variable.cells for variable in numeric):
+        numeric = [variable for variable in numeric if not variable.name.startswith("#refs#")]
+    found = [variable for variable in numeric if variable.size >= LEAST_SAMPLES or variable.cells] or numeric
     if len(found) < 2:
         return found
     bursts = {variable.rows for variable in found if sum(length > 2 for length in variable.shape) > 1}
-    found = [
-        variable
-        for variable in found
-        if not (variable.dtype.kind in "iuf" and _describes(variable, bursts)) and variable.key != "rfdataindex"
-    ] or found
-    if len(found) == 2 and (pair := _paired(*found) or _paired(*reversed(found))):
-        return [pair]
-    return found
+    bursts |= {variable.size for variable in found if variable.cells}
+    # A matrix may have a burst in each column.
+    bursts |= {
+        variable.shape[1] for variable in found if len(variable.shape) == 2 and 2 < variable.shape[1] < variable.rows
+    }
+    real = [variable for variable in found if variable.dtype.kind in "iuf"]
+    pairs = [_paired(real[i], real[q]) for i, q in find_pairs([variable.name for variable in real])]
+    joint = [pair for pair in pairs if pair]
+    parts = {name for pair in joint for name in pair.name.split(",")}
+    others = [variable for variable in found if variable.name not in parts]
+    return joint + [each for each in others if not (each.dtype.kind in "iuf" and _describes(each, bursts))] or found
 
 
 def _describes(variable: Variable, bursts: set[int]) -> bool:
@@ -161,18 +188,23 @@ def _step(vector: Variable) -> float | None:
 
 
 def _paired(real: Variable, imaginary: Variable) -> Variable | None:
-    if (real.key, imaginary.key) not in _PART_NAMES or real.shape != imaginary.shape:
+    if real.dtype.kind not in "iuf" or imaginary.dtype.kind not in "iuf" or real.size != imaginary.size:
         return None
-    if real.dtype != imaginary.dtype or real.dtype.kind not in "iuf":
+    component = np.result_type(real.dtype, imaginary.dtype)
+    dtype = np.dtype([("real", component), ("imag", component)])
+    if real.shape != imaginary.shape and not (real.is_vector and imaginary.shape == real.shape[::-1]):
         return None
-    dtype = np.dtype([("real", real.dtype), ("imag", real.dtype)])
-    name = f"{real.name},{imaginary.name}"
-    return Variable(name, real.shape, dtype, lambda index: joined(real.read(index), imaginary.read(index), dtype))
+
+    def read(index: Index) -> np.ndarray:
+        other = imaginary.read(index) if real.shape == imaginary.shape else imaginary.read(index[::-1]).T
+        return joined(real.read(index), other, dtype)
+
+    return Variable(f"{real.name},{imaginary.name}", real.shape, dtype, read, chunks=real.chunks)
 
 
 def neighbours(chosen: Variable, variables: Iterable[Variable]) -> list[Variable]:
     """What may describe `chosen`, nearest first: its attributes, then what lies beside it, then above it."""
-    home = f"/{chosen.name}/"
+    home = f"/{chosen.name.partition(',')[0]}/"
     found = [
         variable
         for variable in variables
@@ -200,20 +232,45 @@ def stated_rate(nearby: Sequence[Variable], samples: int) -> tuple[float, str] |
         return rate
     if interval := _scalar(nearby, _INTERVAL_NAMES):
         return float(f"{1 / interval[0]:.14g}"), interval[1]
-    for variable in nearby:
-        is_time = variable.key in _TIME_NAMES and variable.dtype == np.float64 and variable.size == samples
-        # A step of 1 or more counts samples, or is not in seconds.
-        if is_time and variable.is_vector and (step := _step(variable)) and step < 1:
-            return float(f"{1 / step:.10g}"), f"time axis ({variable.name})"
+    times = time_axis(nearby, samples)
+    # A step of 1 or more counts samples, or is not in seconds.
+    if times and times.dtype == np.float64 and (step := _step(times)) and step < 1:
+        return float(f"{1 / step:.10g}"), f"time axis ({times.name})"
     return None
+
+
+def time_axis(nearby: Sequence[Variable], samples: int) -> Variable | None:
+    timed = (each for each in nearby if each.key in _TIME_NAMES and each.size == samples and each.is_vector)
+    return next((each for each in timed if each.dtype.kind in "iuf" and _step(each)), None)
+
+
+def time_gaps(nearby: Sequence[Variable], samples: int) -> list[int]:
+    """The samples before which a time axis jumps."""
+    times = time_axis(nearby, samples)
+    if times is None or not (step := _step(times)) or times.dtype.itemsize < 8:
+        return []
+    first, last = (times.read((end,) * len(times.shape)).item() for end in (slice(1), slice(-1, None)))
+    if abs(last - first - step * (samples - 1)) < step / 2:
+        return []
+    with np.errstate(all="ignore"):
+        return (
+            np.flatnonzero(np.abs(np.diff(times.read(()).reshape(-1).astype(float)) - step) > step / 2) + 1
+        ).tolist()
+
+
+def label_counts(nearby: Sequence[Variable]) -> set[int]:
+    """How many bursts the labels beside an array are for."""
+    labels = [each for each in nearby if is_label_name(each.key) or each.dtype.kind in "SU"]
+    return {each.size if each.is_vector else each.rows for each in labels if each.size > 1}
 
 
 def stated_center(nearby: Sequence[Variable]) -> tuple[float, str] | None:
     return _scalar(nearby, _CENTER_NAMES)
 
 
-def labelled_rows(path: Path, nearby: Sequence[Variable], rows: int, row_length: int) -> list[Span]:
-    """A span for each row, if a vector of labels lies beside the matrix."""
+def labelled_rows(path: Path, nearby: Sequence[Variable], edges: Sequence[int]) -> list[Span]:
+    """A span between each two edges, if a vector of labels lies beside the bursts."""
+    rows = len(edges) - 1
     groups = [each for each in nearby if _GROUP_NAME.match(each.key) and each.is_vector and each.size == rows]
     named = [each for each in nearby if is_label_name(each.key) and each.size > 1]
     texts = [each for each in nearby if each.dtype.kind in "SU" and each.size == rows and each not in groups]
@@ -227,8 +284,8 @@ def labelled_rows(path: Path, nearby: Sequence[Variable], rows: int, row_length:
         raise FileError(path, f"has several vectors that could be its labels: {listed(best)}. Name one of them labels")
     labels = label_texts(path, best[0])
     members = label_texts(path, groups[0]) if groups else [None] * rows
-    starts = range(0, rows * row_length, row_length)
-    return [Span(start, row_length, label, group) for start, label, group in zip(starts, labels, members, strict=True)]
+    marks = zip(pairwise(edges), labels, members, strict=True)
+    return [Span(start, stop - start, label, group) for (start, stop), label, group in marks]
 
 
 def label_texts(path: Path, variable: Variable) -> list[str | None]:
@@ -248,4 +305,4 @@ def _text(label: str | bytes | float) -> str | None:
     if isinstance(label, float):
         return None if math.isnan(label) else str(int(label) if label.is_integer() else label)
     data = label if isinstance(label, bytes) else str(label).encode(errors="replace")
-    return data.decode(errors="replace").strip() or None
+    return tidy(data.decode(errors="replace")) or None

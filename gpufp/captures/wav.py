@@ -11,6 +11,7 @@ import numpy as np
 
 from gpufp.captures import clock
 from gpufp.captures.capture import Capture
+from gpufp.captures.layouts import ambiguous
 from gpufp.captures.names import values_in_name
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head, check_floats
@@ -24,6 +25,7 @@ MOST_CHUNKS = 2_000_000
 _KIND = "WAV file"
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WRAP = 2**32
+_WEEK = 604_800
 _NAME_ROUNDING = 1e6
 _CHUNK_NAME = re.compile(rb"\w[\w ]{3}")
 _KNOWN_CHUNKS = {b"data", b"kiwi", b"fmt ", b"auxi", b"LIST", b"JUNK", b"id3 ", b"ID3 ", b"cue ", b"fact", b"bext"}
@@ -35,10 +37,6 @@ class _Format(NamedTuple):
     sample_rate: int
     value_bytes: int
     valid_bits: int
-
-
-def is_wav(data: bytes) -> bool:
-    return data[8:12] == b"WAVE" and data[:4] in (b"RIFF", b"RIFX", b"RF64", b"BW64")
 
 
 @dataclass
@@ -160,7 +158,7 @@ def _checked_by_name(path: Path, center: float | None, time: int | None) -> tupl
 
 def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
     order = ">" if head.data[:4] == b"RIFX" else "<"
-    layout, center, time, runs = None, None, None, []
+    layout, center, time, runs, stamps = None, None, None, [], []
     with parsing(path, _KIND), path.open("rb") as file:
         riff = _Riff(path, file, head.size, order)
         end = 0
@@ -170,6 +168,8 @@ def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
                 runs.append((body, size))
             elif name == b"fmt " and layout is None:
                 layout = _format(path, riff.read(body, min(size, 40)), order)
+            elif name == b"kiwi":
+                stamps.append(riff.read(body, min(size, 10)))
             elif name == b"ds64":
                 (riff.long_data_size,) = struct.unpack("<8xQ", riff.read(body, 16))
             elif name == b"auxi" and end <= head.size:
@@ -179,14 +179,41 @@ def open_wav(path: Path, head: Head, options: ReadOptions) -> Capture:
         if riff.is_whole and (end > head.size or head.size < riff.header(0)[1] < _WRAP - 1):
             warn(path, "is cut short after its last whole chunk of samples; reading what is there")
     capture = _capture(path, layout, order, runs, options)
-    capture.pieces = Pieces(len(capture), centers=(center,), times=(time,))
+    frame_bytes, sizes = layout.channels * layout.value_bytes, [size for _, size in runs]
+    starts = np.cumsum([0, *sizes])[_kiwi_gaps(stamps, sizes, frame_bytes * layout.sample_rate)] // frame_bytes
+    firsts = sorted({0, *starts[starts < len(capture)].tolist()})
+    capture.pieces = Pieces(len(capture), firsts, (center,), times=(time,))
     check_floats(capture)
     return capture
 
 
+def _has_pairs(path: Path, channels: int, options: ReadOptions) -> bool:
+    """Whether the channels are I and Q in turn."""
+    paired = ["samples,channels*iq"] * (channels % 2 == 0) + ["samples,iq"] * (channels == 2)
+    if options.layout:
+        if options.layout not in (*paired, "samples,channels"):
+            raise FileError(path, f"has {channels} channels, which do not fit --layout {options.layout}. Change that")
+        return options.layout in paired
+    if options.channel is None and paired and channels > 2:
+        raise ambiguous(path, f"its frame of {channels} channels", [*paired, "samples,channels"])
+    return options.channel is None and channels == 2
+
+
+def _kiwi_gaps(stamps: list[bytes], sizes: list[int], bytes_a_second: int) -> list[int]:
+    """The chunks that come after lost samples, by the GPS time of the week that KiwiSDR puts before each."""
+    if len(stamps) != len(sizes) or not bytes_a_second or any(len(stamp) < 10 for stamp in stamps):
+        return []
+    times = np.array([struct.unpack("<xxII", stamp) for stamp in stamps], float) @ (1, 1e-9)
+    durations = np.array(sizes[:-1]) / bytes_a_second
+    is_late = np.diff(times) % _WEEK > 1.5 * durations
+    # The first stamps are zero, or left from an earlier connection.
+    return [place + 1 for place in np.flatnonzero(is_late & (times[:-1] > 0) & (times[1:] > 0)).tolist() if place > 1]
+
+
 def _capture(path: Path, layout: _Format, order: str, runs: list[tuple[int, int]], options: ReadOptions) -> Capture:
-    channel = options.channel_of(path, layout.channels)
-    is_complex = layout.channels == 2 and options.channel is None
+    is_complex = _has_pairs(path, layout.channels, options)
+    channels = layout.channels // 2 if is_complex and layout.channels > 2 else layout.channels
+    channel = options.channel_of(path, layout.channels // (1 + is_complex))
     frame_bytes = layout.channels * layout.value_bytes
     # A frame that is split between two chunks would put every later sample out of step.
     if any(size % frame_bytes for _, size in runs[:-1]):
@@ -213,7 +240,7 @@ def _capture(path: Path, layout: _Format, order: str, runs: list[tuple[int, int]
         store=store,
         pieces=Pieces(samples),
         sample_rate=float(layout.sample_rate) or None,
-        channels=layout.channels,
+        channels=channels,
         channel=channel,
     )
 

@@ -89,7 +89,7 @@ def marks_of(source: Source, capture: Capture) -> Sequence[Span]:
     if not rows:
         return capture.annotations
     spans = []
-    for label, start, length, group in rows:
+    for label, start, length, group, *_ in rows:
         if not 0 <= (start := start or 0) < len(capture):
             where = f"{source.labels_file} puts a span at sample {start:,}"
             raise FileError(source.name, f"has {len(capture):,} samples, but {where}. Check that row, and --dtype")

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -21,7 +22,9 @@ from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import read_head
 from gpufp.captures.problems import read_error
 from gpufp.captures.raw import extension
+from gpufp.captures.sidecars import described_by
 from gpufp.captures.sigmf_metadata import load_json
+from gpufp.captures.sigmf_writing import annotated_name
 from gpufp.dataset.label_matching import match_labels
 from gpufp.dataset.strays import is_stray, is_stray_folder
 from gpufp.errors import FileError, GpufpNotice, UsageError
@@ -80,7 +83,7 @@ def find_sources(
         for item in finder.expand(name):
             for recording in _recordings(item):
                 unique.setdefault((recording.real, recording.member), recording)
-    found = _without_datasets(list(unique.values()))
+    found = _as_channels(_without_companions(_without_datasets(list(unique.values()))))
     if not found:
         raise FileError(names[0], "holds no captures. Name a capture, a folder of them or a pattern")
     if labels:
@@ -217,6 +220,48 @@ def _without_datasets(found: list[_Found]) -> list[_Found]:
             elif metadata.section("global").values.get("core:metadata_only") and not item.is_named:
                 dropped.add(item.real)
     return [item for item in found if item.real not in dropped]
+
+
+def _without_companions(found: list[_Found]) -> list[_Found]:
+    """Leave out what only describes another input: a header or a note beside it, or our annotations of it."""
+    reals = {item.real for item in found}
+    annotated = {item.real: annotated_name(item.real) for item in found if item.real.endswith(sigmf.META)}
+    others = {os.path.basename(item.written) for item in found if not annotated.get(item.real)}
+
+    def is_companion(item: _Found) -> bool:
+        if name := annotated.get(item.real):
+            return os.path.basename(name.partition("#")[0]) in others or bool(others and not item.is_named)
+        return not reals.isdisjoint(described_by(item.real))
+
+    return [item for item in found if not is_companion(item)]
+
+
+def _as_channels(found: list[_Found]) -> list[_Found]:
+    """A Digital RF channel, or a subfolder of one, stands for its files if all of them were found."""
+    if not any("rf@" in item.real for item in found):
+        return found
+    from gpufp.captures import digital_rf
+
+    files = {Path(item.real) for item in found if digital_rf.DATA_FILE.fullmatch(os.path.basename(item.real))}
+
+    @cache
+    def count_if_whole(folder: Path) -> int:
+        with suppress(FileError):
+            listed = digital_rf.data_files(folder)
+            return len(listed) * files.issuperset(listed)
+        return 0
+
+    def as_channel(item: _Found) -> _Found:
+        file = Path(item.real)
+        for folder in (digital_rf.channel_folder(file), file.parent) if file in files else ():
+            if count_if_whole(folder) > (item.is_named or folder == file.parent):
+                upward = [os.pardir] * (folder != file.parent)
+                written = os.path.join(os.path.normpath(os.path.join(os.path.dirname(item.written), *upward)), "")
+                is_loose = item.is_loose or bool(digital_rf.SUBFOLDER.fullmatch(item.label or ""))
+                return _Found(written, str(folder), None if is_loose else item.label, is_loose, False, item.labels_file)
+        return item
+
+    return list({(item.real, item.member): item for item in map(as_channel, found)}.values())
 
 
 def _loose_labels(found: list[_Found]) -> dict[str, str]:

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from gpufp.captures.numpy_files import is_labels_vector
-from gpufp.captures.probing import is_text, read_head
+from gpufp.captures.probing import encoding_of, is_text, read_head
 from gpufp.captures.raw import extension
 from gpufp.captures.sample_types import named_type
-from gpufp.captures.tables import encoding_of
-from gpufp.captures.text_tables import holds_samples
+from gpufp.captures.text import holds_samples
 from gpufp.errors import FileError
 
 _CAPTURES = {
     *("sigmf", "sigmf-meta", "sigmf-data", "sigmf-collection", "wav", "rf64", "npy", "npz", "mat", "h5", "hdf5"),
+    *("wv", "wvh", "sdriq", "coco", "tar"),
     *("bin", "iq", "dat", "raw", "data"),
 }
 _NEVER_CAPTURES = {
@@ -37,7 +37,7 @@ _NEVER_CAPTURES = {
     *("json", "yaml", "yml", "toml", "xml", "ini", "cfg", "log", "md5", "sha256", "db", "lnk", "url", "lock", "bak"),
     *("py", "pyc", "ipynb", "m", "sh", "grc", "det", "pkl", "pt", "parquet", "gpufp"),
 }
-_DIGITAL_RF_METADATA = ("drf_properties", "dmd_properties", "metadata@")
+_DIGITAL_RF_METADATA = ("drf_properties", "dmd_properties", "metadata@", "tmp.rf@")
 _NEVER_FOLDERS = {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
 
 

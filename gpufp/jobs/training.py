@@ -76,7 +76,7 @@ def _relabelled(table: pa.Table, labels_file: Path) -> tuple[np.ndarray, np.ndar
     recordings = [(name + archive[:-1], member or None) for name, archive, member in in_archives]
     by_file = np.split(np.argsort(file_of_row, kind="stable"), np.cumsum(np.bincount(file_of_row))[:-1])
     for rows, marks in zip(by_file, match_labels(labels_file, recordings), strict=True):
-        for label, start, length, group in sorted(marks, key=lambda mark: mark.start is not None):
+        for label, start, length, group, *_ in sorted(marks, key=lambda mark: mark.start is not None):
             after = middles[rows] - (start or 0)
             inside = rows[(after >= 0) & (after < (length or np.inf))]
             labels[inside], groups[inside] = label, group or groups[inside]

@@ -127,7 +127,7 @@ def test_labels_in_a_file_beside_the_array(bursts, labels):
     (source,) = find_sources(".")
     assert [span.label for span in source.open().annotations] == ["a", "b"] * 10 and len(source.open().files) == 2
     (source,) = find_sources(f"{bursts}.npy", labels=f"{labels}.npy")
-    assert source.labels[19] == ("b", 570, 30, None)
+    assert source.labels[19][:3] == ("b", 570, 30)
 
 
 @pytest.mark.parametrize(

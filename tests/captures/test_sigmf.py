@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpufp.captures import Annotation, Span, open_capture, sigmf_sets, write_annotations, write_sigmf_meta
+from gpufp.captures import Annotation, Span, archives, open_capture, write_annotations, write_sigmf_meta
 from gpufp.captures.sigmf_metadata import MOST_METADATA_BYTES
 from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning
@@ -179,7 +179,7 @@ def test_limits_of_archives(monkeypatch):
     header.type, header.size = tarfile.XHDTYPE, 2**32
     with pytest.raises(FileError, match="impossible size"):
         open_capture(write("a.sigmf", header.tobuf(tarfile.GNU_FORMAT)))
-    monkeypatch.setattr(sigmf_sets, "MOST_MEMBERS", 3)
+    monkeypatch.setattr(archives, "MOST_MEMBERS", 3)
     with tarfile.open("b.sigmf", "w") as archive:
         for number in range(4):
             archive.addfile(tarfile.TarInfo(str(number)), io.BytesIO())

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gpufp.captures import open_capture, text_tables
+from gpufp.captures import open_capture, text_reading
 from gpufp.errors import FileError, GpufpWarning
 from tests.captures.files import signal, write
 
@@ -47,7 +47,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("block", [300, 1 << 18])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout, block, monkeypatch):
-    monkeypatch.setattr(text_tables, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(text_reading, "_BLOCK_CHARACTERS", block)
     path = write("a.csv", LAYOUTS[layout])
     for channel, expected in ((None, FIRST), (1, SECOND)):
         capture = open_capture(path, channel=channel)
@@ -125,9 +125,7 @@ def test_a_bad_line_is_named(line):
         open_capture(write("a.csv", "\n".join(lines)))
 
 
-@pytest.mark.parametrize(
-    "text", ["Some notes about 3 radios\n", "file,label\na.cu8,1\nb.cu8,2\n", "1," * 100_000 + "\n"], ids=len
-)
+@pytest.mark.parametrize("text", ["Some notes about 3 radios\n", "file,label\na.cu8,1\nb.cu8,2\n"], ids=len)
 def test_text_that_is_not_samples(text):
     with pytest.raises(FileError, match="no columns of samples"):
         open_capture(write("a.csv", text))
