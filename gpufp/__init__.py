@@ -20,10 +20,12 @@ _HOMES = {
     "TransientEnvelopes": "features.transient_method",
     "bispectrum": "transforms.bispectrum",
     "cluster": "recognition.clustering",
+    "cluster_files": "jobs.clusters",
     "denoise": "transforms.denoise",
     "entropies": "transforms.steady_state",
     "envelope": "transforms.envelope",
     "evaluate": "recognition.evaluation",
+    "evaluate_files": "jobs.evaluating",
     "extract": "jobs.streaming",
     "find_bursts": "bursts",
     "identify": "jobs.streaming",
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
     from gpufp.features.extractor import FeatureExtractor as FeatureExtractor
     from gpufp.features.transient_method import TransientClassifier as TransientClassifier
     from gpufp.features.transient_method import TransientEnvelopes as TransientEnvelopes
+    from gpufp.jobs.clusters import cluster_files as cluster_files
+    from gpufp.jobs.evaluating import evaluate_files as evaluate_files
     from gpufp.jobs.gathering import read_bursts as read_bursts
     from gpufp.jobs.streaming import extract as extract
     from gpufp.jobs.streaming import identify as identify

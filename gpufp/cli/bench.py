@@ -22,7 +22,7 @@ _FILES = ("bench.json", "bench.md", "bench.png")
 
 
 @shared.with_options(
-    {name: kind for name, kind in (shared.READING | shared.FEATURES).items() if name not in ("labels", "ignore")}
+    {name: kind for name, kind in (shared.READING | shared.FEATURES).items() if name not in ("labels", "ppm", "ignore")}
 )
 def bench(
     capture: Annotated[Path | None, Argument(metavar="[CAPTURE]", help="Time on this, not on simulated QPSK.")] = None,
@@ -44,12 +44,12 @@ def bench(
       gpufp bench
       gpufp bench capture.sigmf-meta --segment 4096
     """
-    from gpufp.dataset.options import take
     from gpufp.device import select_backend
     from gpufp.jobs.bench import measure
     from gpufp.transforms.steady_state import Settings
 
-    settings, backend = take(Settings, options), select_backend(device)
+    given = {name: value for name in vars(Settings()) if (value := options.pop(name, None)) is not None}
+    settings, backend = Settings(**given), select_backend(device)
     _check_replaceable(output)
     x = _segments(capture, segment, options)
     kind = "complex" if x.dtype.kind == "c" else "real"

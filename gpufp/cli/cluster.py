@@ -8,7 +8,6 @@ from gpufp.cli import options as shared
 from gpufp.cli.progress import progress_bar, say
 from gpufp.cli.reports import check_report, writing_report
 from gpufp.cli.results import counted, fail_if_any, print_json, print_table
-from gpufp.errors import UsageError
 
 _FEATURES = {name: shared.MODEL[name] for name in ("features", "ignore", "equalise")}
 
@@ -48,13 +47,9 @@ def cluster(
     from gpufp.tables.saved import open_table
 
     check_report(report, overwrite, inputs, output, options["labels"])
-    grouping = {name: options.pop(name) for name in _FEATURES}
-    grouping |= {"emitters": emitters, "method": method.lower(), "min_bursts": min_bursts}
-    if grouping["method"] == "kmeans" and emitters is None:
-        raise UsageError("--method kmeans needs the number of emitters; give --emitters N")
+    options |= {"emitters": emitters, "method": method.lower(), "min_bursts": min_bursts, "max_bursts": max_bursts}
     with progress_bar("clustering") as progress:
-        running: dict[str, Any] = {"most": max_bursts, "device": device, "overwrite": overwrite, "progress": progress}
-        summary = cluster_files(inputs, output, grouping, **running, **options)
+        summary = cluster_files(inputs, output, device=device, overwrite=overwrite, progress=progress, **options)
 
     table, failures, was_finished = open_table(output), summary.failures, summary.already_finished
     result, found = table.manifest["result"], table.manifest["clustering"]

@@ -31,6 +31,10 @@ READING = {
     "labels": Annotated[
         Path | None, Option(metavar="FILE.csv", help="Labels, in columns file,label[,start,length,group].")
     ],
+    "ppm": Annotated[
+        float | None,
+        Option(metavar="X", help="The receiver's known error, as for rtl_sdr -p."),
+    ],
     "dtype": Dtype,
     "sample_rate": SampleRate,
     "center_frequency": CenterFrequency,
@@ -50,7 +54,7 @@ CUTTING = {
         str | None,
         Option(metavar="auto|bursts|fixed|annotations", help="Which spans become rows.  [default: auto]"),
     ],
-    "segment": Annotated[int | None, Option(metavar="N", help="Samples taken from each burst.  [default: 1024]")],
+    "segment": Annotated[int | None, Option(metavar="N", help="Samples taken from each burst.  [default: to suit]")],
     "decimate": Annotated[
         int | None, Option(metavar="N", help="Decimation of narrow bursts; 1 turns it off.  [default: to suit them]")
     ],
@@ -70,6 +74,9 @@ FEATURES = {
 MODEL = {
     "features": Annotated[str | None, Option(metavar="NAMES", help="Feature families.  [default: all that help]")],
     "method": Annotated[str | None, Option(metavar="auto|transient", help="transient is the published PCA method.")],
+    "classifier": Annotated[
+        str | None, Option(metavar="auto|xgboost", help="xgboost puts the features through XGBoost.  [default: auto]")
+    ],
     "equalise": Annotated[bool, Option("--equalise", help="Undo each burst's echoes first.")],
     "max_bursts": Annotated[int | None, Option(metavar="N", help="The most of each emitter.  [default: 2000]")],
     **FEATURES,

@@ -41,9 +41,8 @@ def announce(summary: "JobSummary") -> None:
     where = f" on {', '.join(summary.devices)}" if summary.devices else ""
     speed = rate_text(summary.samples / summary.seconds, "S")
     say(f"wrote {rows} to {summary.output}{where}, in {summary.seconds:.1f} s ({speed})")
-    if summary.cutting.plan.decimation > 1:
-        channels = counted(len(summary.cutting.plan.centres), "channel")
-        say(f"narrow bursts were decimated by {summary.cutting.plan.decimation}, on {channels}")
+    for line in summary.cutting.describe():
+        say(line)
 
 
 def job_facts(summary: "JobSummary") -> dict[str, Any]:

@@ -1,77 +1,74 @@
-"""Sorts a job's keywords into the groups of settings that they belong to."""
+"""What the user says about reading and cutting. Every keyword of a job is applied or refused."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeVar
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
 
-from gpufp.bursts import ChannelPlan, DetectionSettings
 from gpufp.captures import ReadOptions
-from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting
-from gpufp.dataset.inputs import PathName
-from gpufp.errors import UsageError, check_whole
+from gpufp.dataset.cutting import Cutting
+from gpufp.errors import UsageError
 
-Group = TypeVar("Group")
+_MOST_PPM = 1000
 # The detector and the SPWVD both have `bins`.
 _DETECTION = {"detection_bins": "bins", "gap": "gap", "longest": "longest", "min_snr_db": "min_snr_db"}
 
 
-def take(group: type[Group], options: dict[str, Any]) -> Group:
-    """A dataclass from those of `options` that are its fields, which are removed. None stands for the default."""
-    given = {field.name: options.pop(field.name, None) for field in fields(group)}  # type: ignore[arg-type]
-    return group(**{name: value for name, value in given.items() if value is not None})
+def sort_options(function: str, keywords: Mapping[str, Any], *groups: type) -> list[Any]:
+    """One of each dataclass, from the keywords that are its fields. None stands for the default."""
+    names = [[field.name for field in fields(group)] for group in groups]
+    if unknown := [name for name in keywords if not any(name in own for own in names)]:
+        raise UsageError(f"{function} has no option {unknown[0]!r}; see help(gpufp.{function})")
+    given = {name: value for name, value in keywords.items() if value is not None}
+    return [group(**{n: given[n] for n in own if n in given}) for group, own in zip(groups, names, strict=True)]
 
 
-def take_detection(options: dict[str, Any]) -> dict[str, Any]:
-    """The fields of `DetectionSettings` that were given."""
-    given = {field: options.pop(name, None) for name, field in _DETECTION.items()}
-    return {name: value for name, value in given.items() if value is not None}
+@dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """The keywords of every job that reads captures. What is None is settled by the inputs or by a model."""
 
-
-def check_all_taken(options: dict[str, Any], function: str) -> None:
-    if options:
-        raise UsageError(f"{function} has no option {next(iter(options))!r}; see help(gpufp.{function})")
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Which labels to use and how to read the files."""
-
-    labels: PathName | Literal[False] | None
-    reading: ReadOptions
-
-    @classmethod
-    def take(cls, options: dict[str, Any]) -> "Finding":
-        return cls(options.pop("labels", None), take(ReadOptions, options))
-
-
-@dataclass(frozen=True)
-class CutOptions:
-    """How the user asked for rows to be cut. What is None is settled from the inputs."""
-
-    cutting: Cutting
-    segment: int | None
-    decimate: int | None
-
-    @classmethod
-    def take(cls, options: dict[str, Any]) -> "CutOptions":
-        cut, segment, decimate = (options.pop(name, None) for name in ("cut", "segment", "decimate"))
-        if decimate is not None:
-            ChannelPlan(decimate)
-        cutting = Cutting(
-            cut="auto" if cut is None else cut,
-            segment=DEFAULT_SEGMENT if segment is None else segment,
-            detection=DetectionSettings(**take_detection(options)),
-        )
-        return cls(cutting, segment, decimate)
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """Fixed sizes for tasks, in place of those that follow the machine. They change no row."""
-
-    chunk: int | None = None
-    batch: int | None = None
+    labels: Any = None
+    """A labels file; False to pass over a folder's own; or a label for each input, or each row of one matrix."""
+    ppm: float | None = None
+    cut: str | None = None
+    segment: int | None = None
+    decimate: int | None = None
+    gap: int | None = None
+    longest: int | None = None
+    min_snr_db: float | None = None
+    detection_bins: int | None = None
 
     def __post_init__(self) -> None:
-        for name, size in vars(self).items():
-            if size is not None:
-                check_whole(name, size, 1, 1 << 40)
+        super().__post_init__()
+        if self.ppm is not None and not (isinstance(self.ppm, Real) and abs(self.ppm) <= _MOST_PPM):
+            raise UsageError(f"ppm is {self.ppm!r}; give the receiver's error, from -{_MOST_PPM} to {_MOST_PPM}")
+        self.cutting()
+
+    @cached_property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(**{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
+
+    def given(self) -> dict[str, Any]:
+        """As JSON values. The labels are left to the inputs that they name."""
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "labels"}
+        plain = {name: getattr(value, "item", lambda value=value: value)() for name, value in values.items()}
+        return {name: value for name, value in plain.items() if value is not None and value is not False}
+
+    @property
+    def labels_file(self) -> str | None:
+        return os.fspath(self.labels) if isinstance(self.labels, str | os.PathLike) else None
+
+    def cutting(self, trained: Cutting | None = None) -> Cutting:
+        """A cutting whose kinds are still to be learned, or a model's with these options' choice of spans."""
+        shape = {name: value for name in ("segment", "decimate") if (value := getattr(self, name)) is not None}
+        if trained and shape:
+            raise UsageError(f"--{next(iter(shape))} is settled by the model; leave it out")
+        cutting = trained or Cutting(**shape)
+        detection = {field: value for name, field in _DETECTION.items() if (value := getattr(self, name)) is not None}
+        cut = cutting.cut if self.cut is None else self.cut
+        if detection and cut in ("fixed", "annotations"):
+            name = next(name for name, field in _DETECTION.items() if field in detection)
+            raise UsageError(f"{name} is for finding bursts, which --cut {cut} does not do; leave one of them out")
+        return replace(cutting, cut=cut, detection=replace(cutting.detection, **detection))

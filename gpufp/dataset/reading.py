@@ -1,148 +1,199 @@
-"""Reads the samples of spans as the file's own bytes, and decodes, centres and converts them on the device."""
+"""The unit of work of every job: find the spans of some stretches, and read their rows."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby, pairwise
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpufp.batching import shrinking_batches
-from gpufp.bursts import downconvert, downconvert_margin
-from gpufp.captures import SampleType, decode
+from gpufp.bursts import Reader, downconvert
 from gpufp.dataset.cutting import Cutting
-from gpufp.dataset.inputs import Failure, failure_of
-from gpufp.dataset.spans import Spans
+from gpufp.dataset.finding import Search, cut_bursts, is_cut_burst, searches
+from gpufp.dataset.inputs import Failure, Input, failure_of
+from gpufp.dataset.kinds import with_kinds
+from gpufp.dataset.loading import Loaded, load
+from gpufp.dataset.mixing import Mixing, mixing
+from gpufp.dataset.spans import Spans, Stretch
 from gpufp.device import Array, Backend
 from gpufp.errors import FileError
+from gpufp.recognition.reception import Reception
 
 CLIPPED_SHARE = 0.01
-# Fills the end of a short span's row. In every type it is finite, and far from the limits.
-_FILLER = 0x40
 
 
-class Cut(NamedTuple):
-    """Rows of one length."""
+class RowBatch(NamedTuple):
+    """Rows of one kind and length."""
 
     places: np.ndarray
     """Which of the spans they are."""
+    kind: int
     samples: Array
     is_clipped: np.ndarray
+    reception: Reception
 
 
-class _Kind(NamedTuple):
-    """What spans must share to be decoded together."""
-
-    sample_type: SampleType
-    step: float
-    is_converted: bool
-
-
-class _Reads(NamedTuple):
-    """For each span: the samples to read, where in those its row begins, and how long the row is."""
-
-    first: np.ndarray
-    size: np.ndarray
-    offset: np.ndarray
-    length: np.ndarray
+def _groups(*keys: np.ndarray) -> list[np.ndarray]:
+    """The ascending places of each set of rows that agree in every key."""
+    order = np.lexsort(keys)
+    differs = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
+    return np.split(order, np.flatnonzero(differs) + 1) if len(order) else []
 
 
-def _standard_lengths(counts: np.ndarray) -> np.ndarray:
-    """Rounded down to one of four lengths an octave, since each length needs launches and FFT plans of its own."""
-    spare_bits = np.maximum(np.frexp(counts)[1] - 3, 0)
-    return counts >> spare_bits << spare_bits
+def _rows_at(samples: Array, offsets: np.ndarray, count: int, backend: Backend) -> Array:
+    if (np.diff(offsets) == count).all():
+        return samples[offsets[0] : offsets[-1] + count].reshape(len(offsets), count)
+    if backend.has_kernels:
+        return samples[backend.asarray(offsets)[:, None] + backend.constant(np.arange, count)]
+    return sliding_window_view(samples, count)[offsets]
 
 
-def _reads(rows: np.ndarray, kind: _Kind, cutting: Cutting) -> _Reads:
-    begin = np.maximum(rows["start"] - round(cutting.lead * kind.step), rows["floor"])
-    available = rows["start"] + rows["length"] - begin
-    count = np.minimum(((available - 1) / kind.step).astype(np.int64) + 1, cutting.segment) * (available > 0)
-    # A span that the user marked, which has no SNR, is used as it was given.
-    is_whole = (count == cutting.segment) | np.isnan(rows["snr_db"])
-    count = np.where(is_whole, count, _standard_lengths(count))
-    if not kind.is_converted:
-        return _Reads(begin, count, 0 * begin, count)
-    margin = downconvert_margin(kind.step)
-    first = np.maximum(begin - margin, rows["floor"])
-    end = np.minimum(begin + np.ceil(count * kind.step).astype(np.int64) + margin, rows["ceiling"])
-    return _Reads(first, end - first, begin - first, count)
+class Cutter:
+    """An input that cannot be read gives no more rows and is noted in `failures`. The others go on.
 
+    On a GPU, what `find` decoded for the detector stays on the device, and `read` cuts its rows from there.
+    """
 
-class SpanReader:
-    """Cuts the rows of some spans. A span that cannot be read gives no row, and its input is noted in `failures`."""
-
-    def __init__(self, spans: Spans, cutting: Cutting, backend: Backend) -> None:
-        self.spans, self.cutting, self.backend = spans, cutting, backend
+    def __init__(self, cutting: Cutting, backend: Backend) -> None:
+        self.cutting, self.backend = cutting, backend
         self.failures: list[Failure] = []
-        self.shifts = np.zeros(len(spans.rows))
+        self._loaded: Loaded | None = None
+        self._held: dict[Input, tuple[int, int, int]] = {}
+        """For each input in `_loaded`: its first sample there, its end, and the offset of the first."""
 
-    def __iter__(self) -> Iterator[Cut]:
-        # On a CPU, little enough to stay in the cache on its way from the file to the features.
-        most_samples = min(self.backend.batch_bytes() // 64, 1 << 25) if self.backend.has_kernels else 1 << 21
-        for kind, places in self._by_kind().items():
-            reads = _reads(self.spans.rows[places], kind, self.cutting)
-            together = max(1, min(most_samples // max(int(reads.size.max()), 1), len(places)))
-            for cuts in shrinking_batches(partial(self._cut, kind, places, reads), len(places), together, self.backend):
-                yield from cuts
+    def find(self, stretches: Sequence[Stretch]) -> Spans:
+        """The spans that start in the stretches, in their order, each with its kind."""
+        self._hold(
+            [stretch for stretch in stretches if self.backend.has_kernels and searches(stretch.input, self.cutting)]
+        )
+        parts: list[Spans] = []
+        for are_cut, some in groupby(stretches, partial(is_cut_burst, cutting=self.cutting)):
+            run = list(some)
+            parts += [cut_bursts([stretch.input for stretch in run])] if are_cut else map(self._search, run)
+        spans = Spans.join(parts)
+        try:
+            return with_kinds(spans, self.cutting)
+        except FileError:
+            return Spans.join([self._with_kinds(spans.take(rows)) for _, rows in spans.by_input()])
 
-    def _by_kind(self) -> dict[_Kind, np.ndarray]:
-        cutting, places = self.cutting, defaultdict(list)
-        for item, rows in self.spans.by_input():
-            step, is_shifted = cutting.step(item), cutting.channelises or bool(cutting.other_centres(item.centres))
-            if is_shifted:
-                self.shifts[rows] = cutting.shifts(item, self.spans.rows[rows])
-            places[_Kind(item.sample_type, step, is_shifted or step != 1)].append(np.arange(rows.start, rows.stop))
-        return {kind: np.concatenate(parts) for kind, parts in places.items()}
+    def _with_kinds(self, spans: Spans) -> Spans:
+        try:
+            return with_kinds(spans, self.cutting)
+        except FileError as failure:
+            self.failures.append(failure_of(spans.input[0].source, failure))
+            return Spans.of()
 
-    def _read(self, sample_type: SampleType, places: np.ndarray, reads: _Reads) -> tuple[np.ndarray, np.ndarray]:
-        """Bytes [spans, the longest], and which spans were read."""
-        width, longest = sample_type.sample_bytes, max(int(reads.size.max()), 1)
-        raw = self.backend.staging_buffer(len(places) * longest * width)
-        was_read, tags = np.ones(len(places), bool), self.spans.rows["tag"][places]
-        # Full rows that follow each other in a file are one read.
-        follows = (np.diff(reads.first) == longest) & (reads.size[:-1] == longest) & (np.diff(tags) == 0)
-        firsts = np.flatnonzero(np.r_[True, ~follows])
-        ends = np.r_[firsts[1:], len(places)]
-        starts, stops = reads.first[firsts], (reads.first + reads.size)[ends - 1]
-        for first, end, tag, start, stop in np.stack([firsts, ends, tags[firsts], starts, stops], 1).tolist():
-            out, size = raw[first * longest * width : end * longest * width], (stop - start) * width
-            item = self.spans.tags[tag].input
-            try:
-                item.capture().read_raw(start, stop, out[:size])
-            except FileError as failure:
-                self.failures.append(failure_of(item.source, failure))
-                was_read[first:end], size = False, 0
-            if size < len(out):
-                out[size:] = _FILLER
-        return raw.reshape(len(places), longest * width), was_read
-
-    def _cut(self, kind: _Kind, places: np.ndarray, reads: _Reads, some: slice) -> list[Cut]:
-        backend, xp = self.backend, self.backend.xp
-        places, reads = places[some], _Reads(*(column[some] for column in reads))
-        raw, was_read = self._read(kind.sample_type, places, reads)
-        samples, clipped = decode(raw, kind.sample_type, backend)
-        longest = samples.shape[1]
-        is_clipped = np.rint(backend.to_host(clipped) * longest) > CLIPPED_SHARE * reads.size
-
-        dc = self.spans.rows["dc"][places]
-        was_filled = (dc.any() or kind.is_converted) and (reads.size < longest).any()
-        if was_filled:
-            is_sample = xp.arange(longest) < backend.asarray(reads.size)[:, None]
-            samples *= is_sample
-        if dc.any():
-            # Exact zeros are padding or lost samples, so a row of them stays silent.
-            offsets = backend.asarray(dc if kind.sample_type.is_complex else dc.real) * samples.any(axis=1)
-            samples -= offsets[:, None] * is_sample if was_filled else offsets[:, None]
-        if kind.is_converted:
-            samples = downconvert(
-                samples, reads.offset, self.shifts[places], kind.step, int(reads.length.max()), backend
+    def _search(self, stretch: Stretch) -> Spans:
+        item, start, stop = stretch
+        try:
+            return Search(item, item.capture(), self.cutting, self.backend, partial(self._reader, item)).spans(
+                start, stop
             )
-            if not kind.sample_type.is_complex and not self.cutting.channelises:
-                samples = samples.real
+        except FileError as failure:
+            self.failures.append(failure_of(item.source, failure))
+            return Spans.of()
 
-        cuts = []
-        for count in np.unique(reads.length[was_read]).tolist():
-            rows = np.flatnonzero(was_read & (reads.length == count))
-            chosen = samples[:, :count] if len(rows) == len(places) else samples[backend.asarray(rows), :count]
-            cuts.append(Cut(places[rows], backend.asarray(chosen), is_clipped[rows]))
-        return cuts
+    def _hold(self, stretches: list[Stretch]) -> None:
+        self._loaded, self._held = None, {}
+        stretches = [stretch for stretch in stretches if stretch.input.sample_type == stretches[0].input.sample_type]
+        if not stretches:
+            return
+        inputs, starts, stops = (np.array(column) for column in zip(*stretches, strict=True))
+        behind, ahead = np.array([self.cutting.reach(item) for item in inputs]).T
+        firsts, ends = np.maximum(starts - behind, 0), np.minimum(stops + ahead, [item.samples for item in inputs])
+        if 16 * (ends - firsts).sum() <= self.backend.batch_bytes():
+            # What fails here fails again when it is read by itself, and is noted then.
+            self._loaded = load(inputs, firsts, ends, self.backend, [])
+            places = zip(firsts.tolist(), ends.tolist(), self._loaded.offsets.tolist(), strict=True)
+            self._held = {item: place for item, place in zip(inputs, places, strict=True) if place[2] >= 0}
+
+    def _reader(self, item: Input, floor: int) -> Reader:
+        def read(start: int, stop: int) -> Array:
+            start, stop = floor + start, floor + stop
+            first, end, offset = self._held.get(item, (0, -1, 0))
+            if self._loaded and first <= start and stop <= end:
+                return self._loaded.samples[offset + start - first : offset + stop - first]
+            if not self.backend.has_kernels:
+                return item.capture()[start:stop]
+            failures: list[Failure] = []
+            loaded = load(np.array([item]), np.array([start]), np.array([stop]), self.backend, failures)
+            if failures:
+                raise FileError(item.source.name, failures[0].message.partition(": ")[2])
+            return loaded.samples
+
+        return read
+
+    def read(self, spans: Spans, most_rows: int | None = None) -> Iterator[RowBatch]:
+        """Every row that can be read, in as few batches as memory allows, in no particular order."""
+        if not len(spans):
+            return
+        by_kind = _groups(spans.kind)
+        plan = Mixing.join([mixing(spans.take(rows), int(spans.kind[rows[0]]), self.cutting) for rows in by_kind])
+        plan = plan.take(np.argsort(np.concatenate(by_kind)))
+        known = Reception(
+            kind=spans.kind,
+            frequency=plan.frequency,
+            sample_rate=plan.sample_rate,
+            time=spans.time,
+            recording=spans.of_inputs(lambda item: crc32(item.source.name.encode()), np.int64),
+            ppm=spans.of_inputs(lambda item: item.ppm),
+        )
+        first, end, offset = spans.of_inputs(lambda item: self._held.get(item, (0, -1, 0)), np.int64).T
+        is_held = (first <= plan.first) & (plan.end <= end)
+        types = spans.of_inputs(lambda item: hash(item.sample_type), np.int64)
+        # On a CPU, little enough to stay in the cache on its way from the file to the features.
+        budget = min(self.backend.batch_bytes() // 64, 1 << 25) if self.backend.has_kernels else 1 << 21
+
+        def cut(places: np.ndarray, some: slice) -> list[RowBatch]:
+            places = places[some]
+            if self._loaded and is_held[places[0]]:
+                loaded, offsets = self._loaded, (offset + plan.first - first)[places]
+            else:
+                loaded = load(spans.input[places], plan.first[places], plan.end[places], self.backend, self.failures)
+                places, offsets = places[loaded.offsets >= 0], loaded.offsets[loaded.offsets >= 0]
+            own, batches = plan.take(places), []
+            sizes = own.end - own.first
+            is_clipped = loaded.clipped_counts(offsets, offsets + sizes, self.backend) > CLIPPED_SHARE * sizes
+            for rows in _groups(own.count, own.step, own.is_converted, spans.kind[places]):
+                chosen = places[rows]
+                samples = self._rows(loaded, offsets[rows], own.take(rows), spans.dc[chosen])
+                batches.append(
+                    RowBatch(chosen, int(spans.kind[chosen[0]]), samples, is_clipped[rows], known.take(chosen))
+                )
+            return batches
+
+        for places in _groups(types, is_held):
+            costs = plan.count[places] if is_held[places[0]] else _fresh_samples(spans, plan, places)
+            edges = np.flatnonzero(np.diff(np.cumsum(costs) // budget, prepend=-1, append=-1))
+            for low, high in pairwise(edges.tolist()):
+                size = min(high - low, most_rows or high)
+                for batches in shrinking_batches(partial(cut, places[low:high]), high - low, size, self.backend):
+                    yield from batches
+
+    def _rows(self, loaded: Loaded, offsets: np.ndarray, plan: Mixing, dc: np.ndarray) -> Array:
+        """Rows of one length and step, whose samples to read begin at `offsets`."""
+        backend, count, is_iq = self.backend, int(plan.count[0]), loaded.sample_type.is_complex
+        dc = dc if is_iq else dc.real
+        wants_iq = is_iq or any(
+            kind.decimation > 1 or kind.channels for kind in (*self.cutting.kinds, self.cutting.plain)
+        )
+        if not plan.is_converted[0] or not count:
+            rows = _rows_at(loaded.samples, offsets, count, backend)
+            if dc.any():
+                # Exact zeros are padding or lost samples, so a row of them stays silent.
+                rows = rows - (backend.asarray(dc) * rows.any(axis=1))[:, None]
+            return rows.astype(np.complex64) if wants_iq and not is_iq else rows
+        bounds = {"floors": offsets, "ceilings": offsets + plan.end - plan.first, "dc": dc}
+        starts, step = offsets + plan.begin - plan.first, float(plan.step[0])
+        rows = downconvert(loaded.samples, starts, plan.shift, step, count, backend, **bounds)
+        return rows if wants_iq else backend.asarray(rows.real)
+
+
+def _fresh_samples(spans: Spans, plan: Mixing, places: np.ndarray) -> np.ndarray:
+    """What each row adds to a batch: its own samples, and those to read that the row before it did not need."""
+    first, end, inputs = plan.first[places], plan.end[places], spans.input[places]
+    overlap = np.r_[0, np.where(inputs[1:] == inputs[:-1], end[:-1] - first[1:], 0)]
+    return np.maximum(end - first - np.maximum(overlap, 0), plan.count[places])

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from gpufp.captures import sigmf, sigmf_sets
 from gpufp.captures.capture import Capture
@@ -25,11 +27,14 @@ from gpufp.captures.raw import extension
 from gpufp.captures.sidecars import described_by
 from gpufp.captures.sigmf_metadata import load_json
 from gpufp.captures.sigmf_writing import annotated_name
+from gpufp.dataset.arrays import IN_MEMORY, capture_of, reopened
 from gpufp.dataset.label_matching import match_labels
 from gpufp.dataset.strays import is_stray, is_stray_folder
 from gpufp.errors import FileError, GpufpNotice, UsageError
 
 PathName = str | os.PathLike[str]
+Inputs: TypeAlias = Any
+"""A path, a pattern, a `Capture` or an array of samples; or several of them."""
 _NO_OPTIONS = ReadOptions()
 
 
@@ -46,8 +51,12 @@ class Source:
     labels_file: Path | None = None
     """The labels file that was searched for this recording, even if it has no rows for it."""
     member: str | None = None
+    capture: Capture | None = None
+    """Set for one that was handed over open, or as an array."""
 
     def open(self, options: ReadOptions = _NO_OPTIONS) -> Capture:
+        if self.capture is not None:
+            return reopened(self.capture, options)
         return open_with(self.path, replace(options, variable=self.member) if self.member else options, self.name)
 
 
@@ -62,34 +71,81 @@ class _Found(NamedTuple):
     is_named: bool = False
     labels_file: Path | None = None
     member: str | None = None
+    capture: Capture | None = None
 
 
-def find_sources(
-    inputs: PathName | Iterable[PathName], *, labels: PathName | Literal[False] | None = None
-) -> list[Source]:
+def source_of(capture: Capture) -> Source:
+    return Source(capture.name, capture.path, capture=capture)
+
+
+def each_input(inputs: Inputs) -> list[Any]:
+    """Paths as text, and the rest as captures."""
+    is_one = isinstance(inputs, str | os.PathLike | Capture) or (
+        hasattr(inputs, "shape") and inputs.dtype.kind not in "OU"
+    )
+    if not is_one and not isinstance(inputs, Iterable):
+        raise UsageError(f"inputs is a {type(inputs).__name__}; give paths, captures or arrays")
+    given = [inputs] if is_one else list(inputs)
+    return [
+        os.fspath(each)
+        if isinstance(each, str | os.PathLike)
+        else each
+        if isinstance(each, Capture)
+        else capture_of(each, "array" + f" {number}" * (len(given) > 1))
+        for number, each in enumerate(given)
+    ]
+
+
+def find_sources(inputs: Inputs, *, labels: Any = None) -> list[Source]:
     """The recordings in these files, folders and patterns: each once, in the order of the inputs and then by name.
 
     `labels` names a labels file. Without it, a `labels.csv` at the top of an input folder is used; False stops that.
+    It can also be a label for each of the inputs, or for each row of one matrix.
 
     >>> [source.folder_label for source in find_sources("radios")]  # doctest: +SKIP
     ['radio-1', 'radio-1', 'radio-2']
     """
-    names = [os.fspath(inputs)] if isinstance(inputs, str | os.PathLike) else [os.fspath(name) for name in inputs]
+    names = each_input(inputs)
     if not names:
         raise UsageError("there are no inputs; name a capture, a folder or a pattern")
+    if not isinstance(labels, str | os.PathLike | None) and labels is not False:
+        return _with_labels(names, labels)
     finder = _Finder(look_for_labels=labels is None)
     unique: dict[tuple[str, str | None], _Found] = {}
     for name in names:
+        if isinstance(name, Capture):
+            is_file = name.format != IN_MEMORY
+            unique[name.name, str(id(name))] = _Found(name.name, name.name, is_loose=is_file, capture=name)
+            continue
         for item in finder.expand(name):
             for recording in _recordings(item):
                 unique.setdefault((recording.real, recording.member), recording)
     found = _as_channels(_without_companions(_without_datasets(list(unique.values()))))
     if not found:
         raise FileError(names[0], "holds no captures. Name a capture, a folder of them or a pattern")
-    if labels:
+    if isinstance(labels, str | os.PathLike):
         given = Path(labels).absolute()
         found = [item._replace(labels_file=given) for item in found]
     return _sources(found, announce=labels is None)
+
+
+def _with_labels(names: list[Any], given: Any) -> list[Source]:
+    labels = [None if label is None else str(label) for label in np.ravel(given).tolist()]
+    found = [find_sources([name], labels=False) for name in names]
+    if len(labels) == len(names):
+        whole = [(LabelRow(label),) if label else () for label in labels]
+        return [
+            replace(each, folder_label=None, labels=rows)
+            for some, rows in zip(found, whole, strict=True)
+            for each in some
+        ]
+    pieces = found[0][0].open().pieces
+    if len(found) > 1 or len(found[0]) > 1 or len(labels) != len(pieces):
+        raise UsageError(f"there are {len(labels):,} labels; give one for each input, or for each row of one matrix")
+    rows = (
+        LabelRow(label, start, stop - start) for label, (start, stop, _) in zip(labels, pieces, strict=True) if label
+    )
+    return [replace(found[0][0], folder_label=None, labels=tuple(rows))]
 
 
 class _Finder:
@@ -293,5 +349,6 @@ def _sources(found: list[_Found], announce: bool) -> list[Source]:
         label = printable(label) if label and not item.labels_file else None
         name = printable(item.written) + (f"#{item.member}" if item.member else "")
         path = Path(os.path.join(working, item.written))
-        sources.append(Source(name, path, label, rows.get(place, ()), item.labels_file, item.member))
+        path = path if item.capture is None else item.capture.path
+        sources.append(Source(name, path, label, rows.get(place, ()), item.labels_file, item.member, item.capture))
     return sources

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpufp.captures import Annotation, write_annotations
-from gpufp.dataset.inputs import PathName
+from gpufp.dataset import PathName
 from gpufp.jobs.stored_job import JobSummary
 from gpufp.recognition.verdicts import vote
 from gpufp.tables.saved import open_table

@@ -1,46 +1,45 @@
-"""Gathers bursts from files into memory, for training, evaluation and clustering."""
+"""Gathers the bursts of a dataset into memory, for training, evaluation and clustering."""
 
+import os
 import warnings
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
+from zlib import crc32
 
 import numpy as np
 
-from gpufp.dataset.aligning import with_channels_in_line
-from gpufp.dataset.cutting import MAX_SEGMENT, Cutting
-from gpufp.dataset.inputs import Failure, Input, PathName, Progress, marks_of, refusal, survey, warn_of
-from gpufp.dataset.options import CutOptions, Finding, check_all_taken
-from gpufp.dataset.reading import SpanReader
-from gpufp.dataset.settling import with_plan, with_tuning
-from gpufp.dataset.sources import Source, find_sources
-from gpufp.dataset.spans import Position, Spans, find_spans, stretches
+from gpufp.captures.problems import listed
+from gpufp.dataset import (
+    Cutting,
+    Dataset,
+    Excerpts,
+    Failure,
+    Input,
+    Inputs,
+    Options,
+    Progress,
+    Spans,
+    Stretch,
+    cutting_of,
+    refusal,
+    remarks,
+    sort_options,
+    warn_of,
+    why_empty,
+)
+from gpufp.dataset.accounting import about, warn_of_reasons
+from gpufp.dataset.cutting import MAX_SEGMENT
+from gpufp.dataset.inputs import marks_of
+from gpufp.dataset.kinds import Asked, learned, numbered
+from gpufp.dataset.recordings import without_copies, without_token_recordings
 from gpufp.device import Backend, select_backend
-from gpufp.errors import GpufpWarning, UsageError
-from gpufp.jobs.job import Pace
-from gpufp.jobs.runners import Threads
+from gpufp.errors import GpufpNotice, GpufpWarning, UsageError, check_whole
+from gpufp.recognition.reception import NO_KIND, Reception
 
 MOST_SAMPLES = 1 << 30
 """The most that are held in memory: 8 GiB of IQ."""
 _LONGEST_TRANSIENT = 1 << 20
-
-
-class Rows(NamedTuple):
-    spans: Spans
-    """Those that could be read."""
-    samples: list[np.ndarray]
-    is_clipped: np.ndarray
-
-
-def read_rows(spans: Spans, cutting: Cutting, backend: Backend) -> Rows:
-    reader, is_clipped = SpanReader(spans, cutting, backend), np.zeros(len(spans.rows), bool)
-    bursts: dict[int, np.ndarray] = {}
-    for cut in reader:
-        bursts.update(zip(cut.places.tolist(), backend.to_host(cut.samples), strict=True))
-        is_clipped[cut.places] = cut.is_clipped
-    places = np.array(sorted(bursts), np.intp)
-    kept = replace(spans.take(places), failures=spans.failures + reader.failures)
-    return Rows(kept, [bursts[place] for place in places.tolist()], is_clipped[places])
 
 
 @dataclass(frozen=True)
@@ -53,145 +52,228 @@ class Gathered:
     groups: np.ndarray
     files: np.ndarray
     starts: np.ndarray
+    reception: Reception
+    """Each burst's kind, frequency and rate, for `fit`, `identify`, `evaluate` and `cluster`."""
     cutting: Cutting
     failures: list[Failure]
-    rows: Rows
-    sources: list[Source]
+    left_out: dict[str, str]
+    """Why each of the other inputs that gave no burst did not."""
+    rows: Excerpts
+    dataset: Dataset
+
+
+def model_of(model: Any, device: str) -> Any:
+    """A Fingerprinter, or the one in a file."""
+    from gpufp.recognition.fingerprinter import Fingerprinter, load
+
+    if isinstance(model, str | os.PathLike):
+        return load(model, device=device)
+    if not isinstance(model, Fingerprinter) or not hasattr(model, "classes_"):
+        raise UsageError(f"model is {model!r}; give a trained Fingerprinter, or its file")
+    return model
+
+
+def cutting_for(model: Any) -> Cutting:
+    return cutting_of(model.acquisition_, model.n_features_in_, model.complex_)
 
 
 def _thinned(spans: Spans, most: int) -> Spans:
-    """At most `most` spans of each label. A hash of its place ranks each, so the stretches' sizes do not matter."""
-    tags = spans.rows["tag"]
-    labels = np.unique([tag.label or "" for tag in spans.tags], return_inverse=True)[1][tags]
+    """At most `most` spans of each label. A hash of its place ranks each, so that a copy gives the same ones."""
+    labels = numbered(spans.label)
     if not len(labels) or np.bincount(labels).max() <= most:
         return spans
-    rank = np.array([tag.number for tag in spans.tags], np.uint64)[tags] << 44 ^ spans.rows["start"].astype(np.uint64)
+    places = spans.of_inputs(lambda item: item.samples if item.samples > 1 << 16 else _hash(item), np.uint64)
+    rank = places << 32 ^ places ^ spans.start.astype(np.uint64)
     for _ in range(2):
         rank = (rank ^ rank >> 31) * 0x9E3779B97F4A7C15
     order = np.lexsort((rank, labels))
-    kept = order[np.arange(len(order)) - labels[order].searchsorted(labels[order]) < most]
-    return replace(spans.take(np.sort(kept)), failures=spans.failures)
+    return spans.take(np.sort(order[np.arange(len(order)) - labels[order].searchsorted(labels[order]) < most]))
+
+
+def _hash(item: Input) -> int:
+    return crc32(item.source.name.encode())
+
+
+def _labelled_part(item: Input) -> Stretch:
+    """Nothing outside it can give a labelled row."""
+    is_whole = item.folder_wins or not item.mark_labels or any(row.start is None for row in item.source.labels)
+    if is_whole:
+        return Stretch(item, 0, item.samples)
+    marks = marks_of(item.source, item.capture())
+    margin, end = max(mark.length for mark in marks), max(mark.start + mark.length for mark in marks)
+    return Stretch(item, max(marks[0].start - margin, 0), min(end, item.samples))
 
 
 def _all_spans(
-    inputs: list[Input], cutting: Cutting, device: str, labelled: bool, most: int, progress: Progress | None
-) -> tuple[Spans, int]:
-    """The spans to keep, and how many there were."""
-    backend, total = select_backend(device), sum(item.samples for item in inputs)
-
-    def find(group: list[Any]) -> tuple[Spans, int]:
-        with backend.own_stream():
-            return find_spans(group, cutting, backend), sum(stretch.stop - stretch.start for stretch in group)
-
-    parts, count, held, done = [Spans.none(Position(0, 0))], 0, 0, 0
-    groups = stretches(inputs, parts[0].end, Pace(cutting, backend.is_gpu).stretch_for)
-    for spans, samples in Threads.on(device).searchers().map(find, groups):
-        wanted = np.array([not labelled or tag.label is not None for tag in spans.tags], bool)[spans.rows["tag"]]
-        parts.append(replace(spans.take(wanted), failures=spans.failures))
-        count, held, done = count + len(parts[-1].rows), held + len(parts[-1].rows), done + samples
-        if held > max(1 << 18, 2 * len(parts[0].rows)):
+    dataset: Dataset, backend: Backend, labelled: bool, most: int, progress: Progress | None
+) -> tuple[Spans, set[Input]]:
+    """The spans to keep, and the inputs that had any."""
+    parts, count, held, with_spans = [Spans.of()], 0, 0, set[Input]()
+    for spans in dataset.spans(backend, progress, list(map(_labelled_part, dataset.inputs)) if labelled else None):
+        parts.append(spans.take(spans.label.astype(bool)) if labelled else spans)
+        with_spans.update(item for item, _ in parts[-1].by_input())
+        count, held = count + len(parts[-1]), held + len(parts[-1])
+        if held > max(1 << 18, 2 * len(parts[0])):
             parts, held = [_thinned(Spans.join(parts), most)], 0
-        if progress:
-            progress(done, total)
-    return _thinned(Spans.join(parts), most), count
+    spans = _thinned(Spans.join(parts), most)
+    if count > len(spans):
+        each = " of each emitter" * labelled
+        warnings.warn(f"there are {count:,} bursts; taking at most {most:,}{each}", GpufpWarning, stacklevel=4)
+    return spans, with_spans
 
 
-def _for_transients(cutting: Cutting, inputs: list[Input], segment: int | None) -> Cutting:
+def _for_transients(dataset: Dataset, segment: int | None) -> Dataset:
     """A whole transient is one row, and a span gains some quiet before it, so that its edge can be found."""
     if segment is None:
-        marked = [item for item in inputs if item.is_marked]
+        marked = [item for item in dataset.inputs if item.is_marked]
         lengths = [span.length for item in marked for span in marks_of(item.source, item.capture())]
-        longest = max(lengths or [item.longest_piece for item in inputs])
-        segment = min(max(longest, 16), MAX_SEGMENT) if longest <= _LONGEST_TRANSIENT else cutting.segment
-    return replace(cutting, segment=segment, lead=segment // 8)
+        longest = max(lengths or [item.longest_piece for item in dataset.inputs])
+        segment = min(max(longest, 16), MAX_SEGMENT) if longest <= _LONGEST_TRANSIENT else dataset.cutting.segment
+    return replace(dataset, cutting=replace(dataset.cutting, segment=segment, uniform=False)).as_given(segment // 8)
 
 
-def _has_labels(item: Input) -> bool:
-    return bool(item.source.folder_label or item.source.labels or item.mark_labels)
+def _convertible(dataset: Dataset, spans: Spans) -> Spans:
+    """Inputs that cannot be brought to their spans' kind fail."""
+    cutting, kept, problems = dataset.cutting, np.ones(len(spans), bool), {}
+    for item, rows in spans.by_input():
+        kind = cutting.kinds[max(spans.kind[rows.start], 0)] if cutting.kinds else cutting.plain
+        if (tuning := (kind, item.sample_rate, item.centres, item.sample_type.is_complex)) not in problems:
+            problems[tuning] = replace(cutting, kinds=(kind,)).problem_with(item)
+        if problem := problems[tuning]:
+            dataset.failures.append(Failure(item.source.name, f"{item.source.name}: {problem}"))
+            kept[rows] = False
+    return spans.take(kept)
+
+
+def _with_new_kinds(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Spans]:
+    """An emitter whose bursts are mostly of no known kind brings its own."""
+    labels = numbered(spans.label)
+    is_new = (np.bincount(labels, spans.kind == NO_KIND) > np.bincount(labels) / 2)[labels] & (spans.kind == NO_KIND)
+    more, new = learned(replace(cutting, kinds=()), spans.take(is_new), asked)
+    spans.kind[is_new] = np.where(new.kind == NO_KIND, NO_KIND, new.kind + len(cutting.kinds))
+    return replace(cutting, kinds=cutting.kinds + more.kinds), spans
+
+
+def _check_no_emitter_is_lost(dataset: Dataset, spans: Spans, left_out: dict[str, str]) -> None:
+    opened = {item.source.name: item.emitters for item in dataset.inputs}
+    why, found = (
+        left_out | {name: message.removeprefix(f"{name}: ") for name, message in dataset.failures},
+        set(spans.label),
+    )
+    for source in dataset.sources:
+        named = opened.get(source.name, {row.label for row in source.labels} or {source.folder_label or ""})
+        if lost := sorted(named - found - {""}):
+            reason = why.get(source.name, "its labelled spans hold no burst. Try --cut annotations")
+            raise UsageError(
+                f"no burst of {listed(lost)} is left, so the model would lack that emitter. {source.name}: {reason}. "
+                "Mend that, or leave its files out"
+            )
+
+
+def gather(
+    dataset: Dataset,
+    options: Options,
+    backend: Backend,
+    *,
+    labelled: bool = True,
+    most: int = 2000,
+    learns: bool = True,
+    transients: bool = False,
+    one_zero: bool = False,
+    progress: Progress | None = None,
+) -> Gathered:
+    """The kinds are learned here, or added to, unless the bursts are only to be tested with the dataset's own."""
+    check_whole("max_bursts", most, 1, 1 << 62)
+    is_new, everything = dataset.cutting.is_complex is None and not dataset.cutting.kinds, dataset.inputs
+    left_out = {item.source.name: "no label, so left out" for item in everything if labelled and not item.emitters}
+    if len(left_out) == len(everything):
+        raise refusal(
+            dataset.failures,
+            f"0 of the {len(everything):,} captures have a label, and telling emitters apart takes at least 2 classes. "
+            "Keep each emitter's files in a folder of its own (INPUT/EMITTER/files), or give --labels FILE.csv",
+        )
+    usable = [item for item in everything if item.source.name not in left_out]
+    dataset = replace(dataset, inputs=usable)
+    if is_new and learns:
+        dataset = replace(dataset, cutting=replace(dataset.cutting, converts=True, uniform=True))
+        # A fixed cut steps by the rate, so that must be known before it is made.
+        dataset = _for_transients(dataset, options.segment) if transients else dataset.as_given()
+
+    spans, with_spans = _all_spans(dataset, backend, labelled, most, progress)
+    cutting, asked = dataset.cutting, Asked(options.segment, options.decimate, labelled, one_zero)
+    failed = {failure.file for failure in dataset.failures}
+    for item in usable:
+        if item not in with_spans and item.source.name not in failed:
+            is_outside = labelled and item.mark_labels and not item.folder_wins
+            left_out[item.source.name] = "no burst lies in a labelled span" if is_outside else why_empty(item, cutting)
+    if not len(spans):
+        raise refusal(dataset.failures, *(about([name], why) for name, why in list(left_out.items())[:5]))
+    if is_new and learns:
+        is_iq = spans.of_inputs(lambda item: item.sample_type.is_complex, bool)
+        cutting = replace(cutting, is_complex=bool(is_iq.mean() >= 0.5))
+        spans = _convertible(replace(dataset, cutting=replace(cutting, kinds=())), spans)
+        if not transients:
+            cutting, spans = learned(cutting, spans, asked)
+    elif learns and labelled:
+        cutting, spans = _with_new_kinds(cutting, spans, asked)
+    dataset = replace(dataset, cutting=cutting)
+    if learns and labelled and (odd := spans.kind == NO_KIND).any():
+        files, spans = Counter(spans.files[odd].tolist()), spans.take(~odd)
+        reason = "unlike the rest of their emitter's in bandwidth, duration or modulation, and left out"
+        warnings.warn(about(list(files), f"{files.total():,} bursts are {reason}"), GpufpNotice, stacklevel=3)
+        silent = dict.fromkeys(files.keys() - set(spans.files), f"its bursts are {reason}")
+    else:
+        silent = {}
+    spans = _convertible(dataset, spans) if learns else spans
+
+    longest = max(kind.segment for kind in (*cutting.kinds, cutting.plain))
+    if np.minimum(spans.length, longest).sum() > MOST_SAMPLES:
+        raise UsageError(
+            f"{len(spans):,} bursts of {longest:,} samples are more than the {MOST_SAMPLES:,} samples "
+            "that are held in memory. Give a smaller --segment or --max-bursts"
+        )
+    rows = dataset.read(spans, backend)
+    if not len(rows.spans):
+        raise refusal(dataset.failures)
+    if learns and labelled:
+        _check_no_emitter_is_lost(dataset, rows.spans, left_out | silent)
+    warn_of(dataset.failures)
+    warn_of_reasons(left_out.items())
+    for remark in remarks(usable, cutting):
+        warnings.warn(remark, GpufpNotice, stacklevel=3)
+    rows = without_copies(rows) if labelled else rows
+    labels, groups = np.array(rows.spans.label.tolist()), rows.spans.group.astype(str)
+    groups = without_token_recordings(labels, groups) if labelled else groups
+    columns = labels, groups, rows.spans.files.astype(str), rows.spans.start, rows.reception
+    return Gathered(
+        rows.x, *columns, cutting, dataset.failures, left_out | silent, rows, replace(dataset, inputs=everything)
+    )
 
 
 def read_bursts(
-    inputs: PathName | Iterable[PathName],
+    inputs: Inputs,
     *,
     labelled: bool = True,
     most: int = 2000,
     transients: bool = False,
-    like: Cutting | None = None,
+    like: Any = None,
     device: str = "auto",
     progress: Progress | None = None,
     **options: Any,
 ) -> Gathered:
-    """The bursts in files, folders or patterns as arrays, with their labels and groups, cut as `train` cuts them.
+    """The bursts in files, folders, captures or arrays, with their labels and groups, cut as `train` cuts them.
 
-    Captures are converted to one rate and centre frequency, or to those of the cutting that they should be `like`. At
-    most `most` bursts of each label are taken. `options` are the cutting and reading options of `extract`.
+    Bursts of one kind are brought to one rate and one centre frequency, so `x` keeps their carriers. `like` is a
+    model, its file or an earlier result's `cutting`, to cut as that did. At most `most` bursts of each label are taken.
+    `options` are the cutting and reading options of `extract`.
 
     >>> bursts = read_bursts("radios/")  # doctest: +SKIP
-    >>> gpufp.evaluate(bursts.x, bursts.labels, bursts.groups)  # doctest: +SKIP
+    >>> gpufp.evaluate(bursts.x, bursts.labels, bursts.groups, reception=bursts.reception)  # doctest: +SKIP
     """
-    asked, finding, backend = CutOptions.take(options), Finding.take(options), select_backend(device)
-    check_all_taken(options, "read_bursts")
-    sources = find_sources(inputs, labels=finding.labels)
-    found, failures = survey(sources, finding.reading, like or asked.cutting)
-    if not found:
-        raise refusal(failures)
-    if labelled and not any(map(_has_labels, found)):
-        raise refusal(
-            failures,
-            f"0 of the {len(found):,} captures have a label, and telling emitters apart takes at least 2 classes. "
-            "Keep each emitter's files in a folder of its own (INPUT/EMITTER/files), or give --labels FILE.csv",
-        )
-    usable = [item for item in found if not labelled or _has_labels(item)]
-    if len(usable) < len(found):
-        first = next(item.source.name for item in found if not _has_labels(item))
-        problem = f"{len(found) - len(usable):,} of {len(found):,} captures have no label and are left out"
-        warnings.warn(f"{problem}, such as {first}", GpufpWarning, stacklevel=2)
-
-    cutting = like or with_tuning(asked.cutting, usable)
-    if like is None:
-        cutting = _for_transients(cutting, usable, asked.segment) if transients else cutting
-        usable, unconverted = _convertible(usable, cutting)
-        failures += unconverted
-        # A fixed cut steps by the decimation, so that must be known before it is made.
-        cutting = with_plan(cutting, Spans.none(Position(0, 0)), asked.decimate)
-    spans, count = _all_spans(usable, cutting, device, labelled, most, progress)
-    if like is None and not transients:
-        cutting = with_plan(cutting, spans, asked.decimate)
-    if not len(spans.rows):
-        raise refusal(
-            failures + spans.failures,
-            f"no {'labelled ' * labelled}burst was found in {len(usable):,} captures. "
-            "For a signal that is always on, or under the noise, use --cut fixed",
-        )
-    if count > len(spans.rows):
-        each = " of each emitter" * labelled
-        warnings.warn(f"there are {count:,} bursts; taking at most {most:,}{each}", GpufpWarning, stacklevel=2)
-    if np.minimum(spans.rows["length"], cutting.segment).sum() > MOST_SAMPLES:
-        raise UsageError(
-            f"{len(spans.rows):,} bursts of {cutting.segment:,} samples are more than the {MOST_SAMPLES:,} samples "
-            "that are held in memory. Give a smaller --segment or --max-bursts"
-        )
-    rows = read_rows(spans, cutting, backend)
-    if labelled and like is None:
-        rough, cutting = cutting, with_channels_in_line(cutting, rows.spans, rows.samples, backend)
-        rows = rows if cutting == rough else read_rows(rows.spans, cutting, backend)
-    return _gathered(rows, cutting, failures, sources)
-
-
-def _convertible(inputs: list[Input], cutting: Cutting) -> tuple[list[Input], list[Failure]]:
-    problems = [(item, cutting.problem_with(item)) for item in inputs]
-    failures = [Failure(item.source.name, f"{item.source.name}: {problem}") for item, problem in problems if problem]
-    return [item for item, problem in problems if not problem], failures
-
-
-def _gathered(rows: Rows, cutting: Cutting, failures: list[Failure], sources: list[Source]) -> Gathered:
-    failures = [Failure(*pair) for pair in dict(failures + rows.spans.failures).items()]
-    if not rows.samples:
-        raise refusal(failures)
-    warn_of(failures)
-    tags, of_row = rows.spans.tags, rows.spans.rows["tag"]
-    x = np.array(rows.samples) if len({len(burst) for burst in rows.samples}) == 1 else rows.samples
-    labels, groups = np.array([tag.label for tag in tags]), np.array([tag.group for tag in tags])
-    files = np.array([tag.input.source.name for tag in tags])
-    columns = labels[of_row], groups[of_row], files[of_row], rows.spans.rows["start"]
-    return Gathered(x, *columns, cutting, failures, rows._replace(samples=[]), sources)
+    (asked,) = sort_options("read_bursts", options, Options)
+    if like is not None and transients:
+        raise UsageError("transients is settled by what the bursts are cut like; leave it out")
+    cutting = like if isinstance(like, Cutting | None) else cutting_for(model_of(like, device))
+    choices: dict[str, Any] = {"labelled": labelled, "most": most, "transients": transients, "progress": progress}
+    dataset = Dataset.open(inputs, asked, cutting)
+    return gather(dataset, asked, select_backend(device), learns=like is None, one_zero=True, **choices)

@@ -1,7 +1,7 @@
 """Turns a batch of spans into one part of a table. This is the unit of work on a thread and on a cluster alike."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import pyarrow as pa
 
-from gpufp.dataset.cutting import Cutting
-from gpufp.dataset.reading import SpanReader
-from gpufp.dataset.spans import Position, Spans, Stretch, find_spans
+from gpufp.dataset import Cutter, Cutting, Spans, Stretch
 from gpufp.device import Array, Backend, select_backend
 from gpufp.errors import FileError
 from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import by_length
+from gpufp.recognition.reception import Reception
 from gpufp.tables.manifest import file_digest
-from gpufp.tables.parts import VERDICT_TYPES, Part, encoded, rows_table, status_codes, with_clipping
+from gpufp.tables.parts import VERDICT_TYPES, Part, Position, encoded, rows_table, status_codes, with_clipping
 
 if TYPE_CHECKING:
     from gpufp.recognition.fingerprinter import Fingerprinter
@@ -28,7 +27,7 @@ class Computation(Protocol):
 
     def columns(self) -> dict[str, pa.DataType]: ...
 
-    def compute(self, samples: Array, backend: Backend) -> list[np.ndarray]:
+    def compute(self, samples: Array, reception: Reception, backend: Backend) -> list[np.ndarray]:
         """Host arrays with the rows on their last axis: each row's `Status`, then the columns, alone or stacked."""
 
 
@@ -39,7 +38,7 @@ class Features:
     def columns(self) -> dict[str, pa.DataType]:
         return dict.fromkeys(self.features.names(), pa.float32())
 
-    def compute(self, samples: Array, backend: Backend) -> list[np.ndarray]:
+    def compute(self, samples: Array, reception: Reception, backend: Backend) -> list[np.ndarray]:
         values, status = self.features.compute(by_length(samples), backend, host=False)
         # Parquet wants columns, and the device transposes much faster than the host.
         return [backend.to_host(status), backend.to_host(backend.asarray(values.T))]
@@ -71,8 +70,8 @@ class Verdicts:
     def columns(self) -> dict[str, pa.DataType]:
         return VERDICT_TYPES
 
-    def compute(self, samples: Array, backend: Backend) -> list[np.ndarray]:
-        found = self.model(backend.name).identify(samples)
+    def compute(self, samples: Array, reception: Reception, backend: Backend) -> list[np.ndarray]:
+        found = self.model(backend.name).identify(samples, reception)
         texts = [
             np.array([None if name is None else str(name) for name in names], object)
             for names in (found.emitter, found.nearest)
@@ -88,27 +87,24 @@ class Work:
     computation: Computation
     device: str
 
-    def find(self, group: list[Stretch]) -> Spans:
-        backend = select_backend(self.device)
-        with backend.own_stream():
-            return find_spans(group, self.cutting, backend)
+    batch: int | None
 
-    def make_part(self, batch: tuple[Position, Spans]) -> Part:
-        (begin, spans), began, backend = batch, time.perf_counter(), select_backend(self.device)
-        reader = SpanReader(spans, self.cutting, backend)
+    def make_part(self, task: tuple[Position, Position, dict, list[Stretch]]) -> Part:
+        (begin, end, numbers, group), began, backend = task, time.perf_counter(), select_backend(self.device)
+        cutter = Cutter(self.cutting, backend)
         with backend.own_stream():
-            places, (status, *results) = self._compute(reader, backend)
-        kept = replace(spans.take(places), failures=spans.failures + reader.failures)
+            spans = cutter.find(group)
+            places, (status, *results) = self._compute(cutter, spans, backend)
+        kept = spans.take(places)
         columns = (column for stack in results for column in np.atleast_2d(stack))
         table = rows_table(kept, status, self.computation.columns(), columns)
-        contents = encoded(table, kept, {tag.number for tag in kept.tags})
-        return Part(begin, spans.end, contents, len(spans.rows), time.perf_counter() - began, backend.description)
+        contents = encoded(table, end, cutter.failures, {numbers[item] for item, _ in kept.by_input()})
+        return Part(begin, end, contents, len(spans), time.perf_counter() - began, backend.description)
 
-    def _compute(self, reader: SpanReader, backend: Backend) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The spans that could be read, in order, and their results."""
+    def _compute(self, cutter: Cutter, spans: Spans, backend: Backend) -> tuple[np.ndarray, list[np.ndarray]]:
         places, results = [], []
-        for cut in reader:
-            status, *columns = self.computation.compute(cut.samples, backend)
+        for cut in cutter.read(spans, self.batch):
+            status, *columns = self.computation.compute(cut.samples, cut.reception, backend)
             places.append(cut.places)
             results.append([with_clipping(status, cut.is_clipped), *columns])
         if len(places) <= 1:

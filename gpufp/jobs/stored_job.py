@@ -8,13 +8,21 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from gpufp.captures.problems import listed
-from gpufp.dataset.cutting import Cutting
-from gpufp.dataset.inputs import Failure, Input, PathName, check_not_an_input, refusal, survey, warn_of
-from gpufp.dataset.options import Finding
-from gpufp.dataset.sources import Source, find_sources
-from gpufp.dataset.spans import detects
-from gpufp.errors import GpufpWarning
+from gpufp.dataset import (
+    Cutting,
+    Dataset,
+    Failure,
+    Input,
+    Options,
+    PathName,
+    Source,
+    check_not_an_input,
+    remarks,
+    warn_of,
+    why_empty,
+)
+from gpufp.dataset.accounting import warn_of_reasons
+from gpufp.errors import GpufpNotice
 from gpufp.tables.output import Output
 
 
@@ -48,8 +56,8 @@ class Request:
     path: PathName
     settings: dict[str, Any]
     """With the cutting, the reading options and the inputs, these tell the job from any other."""
-    cutting: Cutting
-    finding: Finding
+    cutting: Cutting | None
+    options: Options
     overwrite: bool
     also_reads: tuple[Path, ...] = ()
 
@@ -68,33 +76,25 @@ def _identity(sources: list[Source], inputs: list[Input]) -> list[list[Any]]:
     ]
 
 
-def _explain_empty(empty: list[str], inputs: list[Input], cutting: Cutting) -> None:
-    by_name = {item.source.name: item for item in inputs} if empty else {}
-    causes: dict[str, list[str]] = {}
-    for name in empty:
-        if not by_name[name].samples:
-            cause = "no rows, since there are no samples"
-        elif detects(by_name[name], cutting):
-            cause = "no burst was found. For a signal that is always on, or under the noise, use --cut fixed"
-        else:
-            cause = f"no rows, since there is no whole segment of {cutting.segment:,} samples. Use a smaller --segment"
-        causes.setdefault(cause, []).append(name)
-    for cause, names in causes.items():
-        where = names[0] if len(names) == 1 else f"{len(names):,} files ({listed(names)})"
-        warnings.warn(f"{where}: {cause}", GpufpWarning, stacklevel=4)
-
-
-def run_stored_job(request: Request, fill: Callable[[list[Input], Output], tuple[set[str], int]]) -> JobSummary:
+def run_stored_job(request: Request, fill: Callable[[Dataset, Output], tuple[set[str], int]]) -> JobSummary:
     """`fill` stores the parts that the output lacks, and gives the devices used and the samples read."""
-    began, path, cutting, finding = time.perf_counter(), Path(request.path), request.cutting, request.finding
-    sources = find_sources(request.names, labels=finding.labels)
+    began, path, dataset = (
+        time.perf_counter(),
+        Path(request.path),
+        Dataset.open(request.names, request.options, request.cutting),
+    )
+    sources, inputs, unopened, cutting = (
+        list(dataset.sources),
+        list(dataset.inputs),
+        list(dataset.failures),
+        dataset.cutting,
+    )
     check_not_an_input(path, sources, *request.also_reads)
-    inputs, unopened = survey(sources, finding.reading, cutting)
-    if not inputs:
-        raise refusal(unopened)
-
     asked = {"cut": cutting.cut, "segment": cutting.segment, "burst_detection": asdict(cutting.detection)}
-    job = {"request": request.settings | asked | asdict(finding.reading), "inputs": _identity(sources, inputs)}
+    job = {
+        "request": request.settings | asked | asdict(request.options.reading) | {"ppm": request.options.ppm},
+        "inputs": _identity(sources, inputs),
+    }
     output, devices, samples = Output(path, job, request.overwrite), set[str](), 0
     already = manifest = output.finished()
     if manifest is None:
@@ -102,13 +102,16 @@ def run_stored_job(request: Request, fill: Callable[[list[Input], Output], tuple
             # Another run may have finished it meanwhile.
             already = manifest = output.finished()
             if manifest is None:
-                devices, samples = fill(inputs, output)
+                devices, samples = fill(dataset, output)
                 manifest = output.finish([item.source.name for item in inputs], [*unopened])
 
     result, cutting = manifest["result"], Cutting.from_dict(manifest["cutting"])
     failures = [Failure(*failure) for failure in result["failures"]]
     warn_of(failures)
-    _explain_empty(result["empty"], inputs, cutting)
+    empty = set(result["empty"])
+    warn_of_reasons((item.source.name, why_empty(item, cutting)) for item in inputs if item.source.name in empty)
+    for remark in remarks(inputs, cutting):
+        warnings.warn(remark, GpufpNotice, stacklevel=3)
     return JobSummary(
         output=path,
         inputs=len(sources),

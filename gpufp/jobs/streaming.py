@@ -2,23 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting
-from gpufp.dataset.inputs import Input, PathName, Progress
-from gpufp.dataset.options import CutOptions, Finding, Sizes, check_all_taken, take, take_detection
-from gpufp.dataset.settling import sample_spans, tunings, with_plan, with_tuning
-from gpufp.dataset.spans import Position, Spans, detects
+from gpufp.dataset import Cutting, Dataset, Options, PathName, Progress, sort_options
 from gpufp.device import Backend
-from gpufp.errors import FileError, GpufpWarning, UsageError
+from gpufp.errors import GpufpWarning, UsageError, check_whole
 from gpufp.features.feature_set import FeatureSet, parse_ignore
 from gpufp.features.pipeline import DEFAULT_FEATURES, by_length
-from gpufp.jobs.gathering import read_rows
-from gpufp.jobs.job import Pace, run_job
+from gpufp.jobs.gathering import cutting_for
+from gpufp.jobs.job import run_job
 from gpufp.jobs.rows import Computation, Features, Verdicts, Work
 from gpufp.jobs.runners import Placement, open_runner
 from gpufp.jobs.stored_job import JobSummary, Request, run_stored_job
@@ -39,46 +35,42 @@ class _Settled(NamedTuple):
     notes: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Sizes:
+    chunk: int | None = None
+    batch: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, size in vars(self).items():
+            if size is not None:
+                check_whole(name, size, 1, 1 << 40)
+
+
 def _stream(
     request: Request,
-    settle: Callable[[list[Input], Output, Backend], _Settled],
+    settle: Callable[[Dataset, Output, Backend], _Settled],
     progress: Progress | None,
-    options: dict[str, Any],
+    placement: Placement,
+    sizes: Sizes,
 ) -> JobSummary:
-    """`options` are what is left for running the job."""
-    placement, sizes = take(Placement, options), take(Sizes, options)
-    check_all_taken(options, request.settings["command"])
     backend = placement.local_backend()
 
-    def fill(inputs: list[Input], output: Output) -> tuple[set[str], int]:
-        cutting, computation, notes = settle(inputs, output, backend)
+    def fill(dataset: Dataset, output: Output) -> tuple[set[str], int]:
+        cutting, computation, notes = settle(dataset, output, backend)
         if output.manifest is None:
             output.begin({"cutting": cutting.to_dict(), **notes})
-        work, pace = (
-            Work(cutting, computation, placement.device),
-            Pace(cutting, backend.is_gpu, sizes.chunk, sizes.batch),
-        )
+        work = Work(cutting, computation, placement.device, sizes.batch)
+        size = sizes.chunk or (sizes.batch * cutting.segment if sizes.batch else 1 << 23)
         with open_runner(placement) as runner:
-            return run_job(work, inputs, output, runner, pace, progress)
+            return run_job(work, dataset.inputs, output, runner, size, progress)
 
     return run_stored_job(request, fill)
 
 
-def _cutting_for_features(inputs: list[Input], asked: CutOptions, backend: Backend) -> tuple[Cutting, bool]:
-    """Features are of each file's own samples. Only inputs that are tuned alike can share a plan of channels."""
-    rates, centres = tunings(inputs)
-    is_mixed = len(rates) > 1 or len(centres) > 1 or len({item.sample_type.is_complex for item in inputs}) > 1
-    cutting = asked.cutting if is_mixed else with_tuning(asked.cutting, inputs)
-    has_bands = cutting.cut != "fixed" and any(item.is_marked or detects(item, cutting) for item in inputs)
-    looks = has_bands and not is_mixed and asked.decimate != 1
-    spans = sample_spans(inputs, cutting, backend) if looks else Spans.none(Position(0, 0))
-    return with_plan(cutting, spans, asked.decimate), is_mixed
-
-
-def _teach(features: FeatureSet, inputs: list[Input], cutting: Cutting, backend: Backend) -> None:
-    spans = sample_spans(inputs, cutting, backend, enough=_BURSTS_TO_LEARN_FROM)
-    chosen = at_most(_BURSTS_TO_LEARN_FROM, np.zeros(len(spans.rows), int), np.random.default_rng(0))
-    bursts = read_rows(spans.take(chosen), cutting, backend).samples
+def _teach(features: FeatureSet, dataset: Dataset, backend: Backend) -> None:
+    spans = dataset.sample(backend, _BURSTS_TO_LEARN_FROM)
+    chosen = at_most(_BURSTS_TO_LEARN_FROM, np.zeros(len(spans), int), np.random.default_rng(0))
+    bursts = list(dataset.read(spans.take(chosen), backend).x)
     if not bursts:
         raise UsageError("these features are learned from bursts, and none was found. Use --cut fixed")
     features.fit(by_length(bursts), None, backend)
@@ -110,35 +102,26 @@ def extract(
     >>> extract("captures/", "features.parquet", cut="fixed").rows  # doctest: +SKIP
     9765
     """
-    asked, settings = CutOptions.take(options), take(Settings, options)
+    asked, settings, placement, sizes = sort_options("extract", options, Options, Settings, Placement, Sizes)
     ignored = parse_ignore(ignore if isinstance(ignore, str) else list(ignore))
     wanted = FeatureSet.make(features if isinstance(features, str) else list(features), settings, ignore=ignored)
     learns = any(family.learns for family in wanted.families)
 
-    def settle(found: list[Input], stored: Output, backend: Backend) -> _Settled:
+    def settle(dataset: Dataset, stored: Output, backend: Backend) -> _Settled:
         if stored.manifest:
             taught = FeatureSet.from_state(read_archive(stored.partial / LEARNED)[0]) if learns else wanted
             return _Settled(Cutting.from_dict(stored.manifest["cutting"]), Features(taught), {})
-        cutting, is_mixed = _cutting_for_features(found, asked, backend)
+        dataset = dataset.for_features(backend, asked.decimate)
+        cutting, is_mixed = dataset.cutting, len({(item.sample_rate, item.centres) for item in dataset.inputs}) > 1
         if learns:
-            _teach(wanted, found, cutting, backend)
+            _teach(wanted, dataset, backend)
             write_archive(stored.partial / LEARNED, wanted.state(), {})
         return _Settled(cutting, Features(wanted), {"columns": wanted.names(), "mixed_tunings": is_mixed})
 
     families = ",".join(family.name for family in wanted.families)
     job = {"command": "extract", "features": families, "ignore": ignored, "decimate": asked.decimate}
-    request = Request(inputs, output, job | asdict(settings), asked.cutting, Finding.take(options), overwrite)
-    return _stream(request, settle, progress, options)
-
-
-def cutting_of(model: Any, path: PathName) -> Cutting:
-    """How a model's training rows were cut. One that was trained on arrays knows only their length and kind."""
-    if "cutting" not in model.acquisition_:
-        return Cutting(segment=model.n_features_in_ or DEFAULT_SEGMENT, is_complex=model.complex_)
-    try:
-        return Cutting.from_dict(model.acquisition_["cutting"])
-    except (TypeError, ValueError) as failure:
-        raise FileError(path, f"is a damaged model ({failure}). Copy it again, or train it anew") from None
+    request = Request(inputs, output, job | asdict(settings), None, asked, overwrite)
+    return _stream(request, settle, progress, placement, sizes)
 
 
 def identify(
@@ -161,9 +144,7 @@ def identify(
     {'radio-1': 31, 'radio-2': 18, 'unknown': 4}
     """
     verdicts = Verdicts(Path(model).absolute(), file_digest(Path(model)), threshold)
-    cutting = cutting_of(verdicts.model("cpu"), model)
-    detection = replace(cutting.detection, **take_detection(options))
-    cutting = replace(cutting, cut=cut or cutting.cut, detection=detection)
+    asked, placement, sizes = sort_options("identify", options | {"cut": cut}, Options, Placement, Sizes)
     job = {"command": "identify", "model": verdicts.digest, "threshold": threshold}
-    request = Request(inputs, output, job, cutting, Finding.take(options), overwrite, (verdicts.path,))
-    return _stream(request, lambda *_: _Settled(cutting, verdicts, {}), progress, options)
+    request = Request(inputs, output, job, cutting_for(verdicts.model("cpu")), asked, overwrite, (verdicts.path,))
+    return _stream(request, lambda dataset, *_: _Settled(dataset.cutting, verdicts, {}), progress, placement, sizes)

@@ -2,27 +2,44 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import clone
 
-from gpufp.dataset.inputs import Failure, PathName, Progress, check_not_an_input, files_of, stamp_of
+from gpufp.dataset import (
+    Cutting,
+    Dataset,
+    Failure,
+    Inputs,
+    Options,
+    PathName,
+    Progress,
+    check_not_an_input,
+    sort_options,
+)
+from gpufp.dataset.inputs import stamp_of
 from gpufp.dataset.label_matching import match_labels
-from gpufp.dataset.sources import find_sources
+from gpufp.dataset.sources import each_input
+from gpufp.device import select_backend
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.features.feature_set import parse_ignore
-from gpufp.jobs.gathering import Gathered, read_bursts
-from gpufp.jobs.streaming import cutting_of
+from gpufp.jobs.gathering import Gathered, cutting_for, gather, model_of
+from gpufp.recognition.evaluation import evaluate
 from gpufp.recognition.fingerprinter import Fingerprinter, load
+from gpufp.recognition.results import Evaluation
 from gpufp.tables.manifest import manifest_path
 from gpufp.tables.saved import SavedTable, is_table, open_table
 from gpufp.transforms.steady_state import Settings
+
+_MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -33,30 +50,70 @@ class Trained:
     bursts: Gathered | None
     """None if no capture was read."""
     already_finished: bool = False
+    evaluation: Evaluation | None = None
+    """From training anew in `folds`, if that was asked for."""
+
+    def findings(self) -> list[str]:
+        """Sentences on how the bursts were cut, what the model rests on, and which bursts look mislabelled."""
+        said = [*cutting_for(self.model).describe(), *self.model.summary().get("findings", ())]
+        rows = np.asarray(() if self.already_finished else getattr(self.model, "mislabelled_", ()), int)
+        if self.bursts and len(rows):
+            bursts, more = self.bursts, len(rows) - _MOST_LISTED
+            places = [f"{bursts.files[r]} at {bursts.starts[r]:,} ({bursts.labels[r]})" for r in rows[:_MOST_LISTED]]
+            said.append(f"check the labels of: {'; '.join(places)}" + f"; and {more:,} more" * (more > 0))
+        return said
 
 
-def take_model(options: dict[str, Any]) -> Fingerprinter:
-    """An unfitted model from those of `options` that are its own, which are removed."""
-    given = {name: options.pop(name, None) for name in Fingerprinter().get_params()}
-    return Fingerprinter(**{name: value for name, value in given.items() if value is not None})
+def sorted_for_training(function: str, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
+    """The keywords that were given for a Fingerprinter, and the options of cutting and reading."""
+    own = Fingerprinter().get_params()
+    given = {
+        name: value for name, value in keywords.items() if name in own and value is not None and value is not False
+    }
+    rest = {name: value for name, value in keywords.items() if name not in own}
+    return given, sort_options(function, rest, Options)[0]
 
 
-def bursts_for(model: Fingerprinter, inputs: Iterable[PathName], **options: Any) -> Gathered:
+def settled_model(model: Any, given: Mapping[str, Any], asked: Options) -> Fingerprinter:
+    """A copy of a trained model or its file, which takes no option that would shape it."""
+    if shaping := sorted(
+        given.keys() - {"device", "max_bursts", "threshold"} | asked.given().keys() & {"segment", "decimate"}
+    ):
+        raise UsageError(f"--{shaping[0]} is settled by the model; leave it out")
+    return deepcopy(model_of(model, given.get("device", "auto"))).set_params(**given)
+
+
+def bursts_for(model: Fingerprinter, dataset: Dataset, options: Options, **choices: Any) -> Gathered:
     """The labelled bursts, cut to suit the model's method."""
     transients = model.method == "transient" or "transient" in model.features
-    return read_bursts(inputs, most=model.max_bursts, transients=transients, device=model.device, **options)
+    return gather(
+        dataset, options, select_backend(model.device), most=model.max_bursts, transients=transients, **choices
+    )
 
 
-def _job_digest(names: list[PathName], given: dict[str, Any], add_to: PathName | None) -> str:
-    """The same for the same options on unchanged inputs."""
-    files, labels = [manifest_path(Path(name)) for name in names if is_table(name)], []
-    if not files:
-        sources = find_sources(names, labels=given.get("labels"))
-        files, labels = files_of(sources), [source.folder_label for source in sources]
-    files += [Path(name) for name in (add_to, given.get("labels")) if name]
-    stamps = [(os.fspath(file.absolute()), stamp_of([file])) for file in files if file.exists()]
+def fitted(model: Fingerprinter, bursts: Gathered) -> Fingerprinter:
+    model.fit(bursts.x, bursts.labels, bursts.groups, reception=bursts.reception)
+    model.acquisition_ = {"cutting": bursts.cutting.to_dict()}
+    return model
+
+
+def labels_for(model: Fingerprinter, labels: np.ndarray) -> np.ndarray:
+    """Labels from files are text, and a model that was trained on arrays may name its emitters by number."""
+    if model.classes_.dtype.kind in "iuf" and all(label.removeprefix("-").isdecimal() for label in labels):
+        return labels.astype(int)
+    return labels
+
+
+def _job_digest(dataset: Dataset | None, files: Sequence[Any], given: Mapping[str, Any]) -> str:
+    """The same for the same options on unchanged inputs. `files` are the others that the model is made from."""
+    inputs = (
+        [(str(i.source.path), i.stamp, i.source.folder_label, i.source.labels) for i in dataset.inputs]
+        if dataset
+        else []
+    )
+    stamps = [(str(Path(name).absolute()), stamp_of([Path(name)])) for name in files if name and Path(name).exists()]
     options = sorted((name, str(value)) for name, value in given.items() if name != "device")
-    return sha256(repr((options, stamps, labels)).encode()).hexdigest()
+    return sha256(repr((options, inputs, stamps, dataset and dataset.failures)).encode()).hexdigest()
 
 
 def _finished(path: Path, job: str, device: str) -> Fingerprinter:
@@ -96,8 +153,9 @@ def _check_trainable(table: SavedTable, first: SavedTable, model: Fingerprinter,
         raise FileError(table.path, f"was cut or computed unlike {first.path}. Extract them as one table")
     wanted = given | ({"ignore": parse_ignore(model.ignore)} if model.ignore else {})
     for name, value in wanted.items():
-        if name in request and name != "features" and request[name] != value:
-            raise FileError(table.path, f"has {name} {request[name]}, not {value}. Extract again, or train on captures")
+        is_own = name in model.get_params() and (name == "features" or name not in request)
+        if not is_own and (stored := request.get(name)) != value:
+            raise FileError(table.path, f"has {name} {stored}, not {value}. Extract again, or train on captures")
 
 
 def _fit_on_tables(
@@ -121,59 +179,66 @@ def _fit_on_tables(
     values = np.stack([table[name].to_numpy()[has_label] for name in names], 1)
     model.set_params(ignore=tuple(request["ignore"]), **{field.name: request[field.name] for field in fields(Settings)})
     model.fit_features(values, names, labels[has_label].astype(str), groups[has_label].astype(str))
-    model.acquisition_ = {"cutting": manifest["cutting"]}
+    model.acquisition_ = {"cutting": replace(Cutting.from_dict(manifest["cutting"]), converts=True).to_dict()}
 
 
 def train(
-    inputs: PathName | Iterable[PathName],
-    output: PathName,
+    inputs: Inputs,
+    output: PathName | None = None,
     *,
-    add_to: PathName | None = None,
+    add_to: Any = None,
+    folds: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
     **options: Any,
 ) -> Trained:
-    """Train on labelled captures, or on tables from `extract`, and save the model as `output`.
+    """Train on labelled files, captures or arrays, or on tables from `extract`, and save the model as `output`.
 
-    With `add_to`, the emitters join that saved model, and its old captures are not needed. `options` are those of
-    `Fingerprinter`, and the cutting and reading options of `extract`.
+    With `add_to`, a model or its file, the emitters join a copy of that model, and its old captures are not needed.
+    With `folds`, a new model from captures is also cross-validated. `options` are those of `Fingerprinter`, and the
+    cutting and reading options of `extract`.
 
     >>> train("radios/", "site.gpufp").model.classes_  # doctest: +SKIP
     array(['radio-1', 'radio-2'], dtype='<U7')
     """
-    names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
-    model, bursts, job = take_model(options), None, _job_digest(names, given, add_to)
-    if Path(output).is_dir():
-        raise FileError(output, "is a folder. Name a file for the model, such as site.gpufp")
-    if Path(output).exists() and not overwrite:
-        return Trained(_finished(Path(output), job, model.device), [], None, already_finished=True)
-    tables = [name for name in names if is_table(name)]
-    if tables and (add_to or len(tables) < len(names)):
+    names, (given, asked) = each_input(inputs), sorted_for_training("train", options)
+    model = Fingerprinter(**given) if add_to is None else settled_model(add_to, given, asked)
+    path = None if output is None else Path(output)
+    if path and path.is_dir():
+        raise FileError(path, "is a folder. Name a file for the model, such as site.gpufp")
+    tables = [Path(name) for name in names if isinstance(name, str) and is_table(name)]
+    if tables and (add_to is not None or len(tables) < len(names)):
         raise FileError(tables[0], "is a table, which trains a model only by itself or with other tables")
-    if tables:
-        check_not_an_input(Path(output), [], *map(Path, tables))
-        _fit_on_tables(model, tables, options.get("labels"), given)
-    elif add_to:
-        if shaping := sorted(given.keys() & {*model.get_params(), "cut", "segment", "decimate"} - {"device"}):
-            raise UsageError(f"{shaping[0]} is settled by the model that is added to; leave it out")
-        model = load(add_to, device=model.device)
-        bursts = bursts_for(model, names, like=cutting_of(model, add_to), progress=progress, **options)
-        check_not_an_input(Path(output), bursts.sources)
-        labels = bursts.labels if model.classes_.dtype.kind in "UO" else _as_numbers(bursts.labels, add_to)
-        model.add_emitter(bursts.x, labels, bursts.groups)
+    dataset = None if tables else Dataset.open(names, asked, None if add_to is None else cutting_for(model))
+    # Nothing tells one model in memory from another, so a job that adds to one is never found finished.
+    is_repeatable = isinstance(add_to, str | os.PathLike | None)
+    files = [*map(manifest_path, tables), asked.labels_file, is_repeatable and add_to]
+    job = _job_digest(dataset, files, given | asked.given())
+
+    bursts, is_finished = None, bool(path and path.exists() and not overwrite)
+    if path:
+        check_not_an_input(path, dataset.sources if dataset else [], *tables)
+    if path and is_finished:
+        model = _finished(path, job, model.device)
+        bursts = bursts_for(model, dataset, asked, progress=progress) if dataset and folds else None
+    elif dataset is None:
+        if asked.labels and not asked.labels_file:
+            raise UsageError("a table takes its labels from a file; give its name")
+        _fit_on_tables(model, tables, asked.labels_file, given | asked.given())
+    elif add_to is None:
+        fitted(model, bursts := bursts_for(model, dataset, asked, progress=progress))
     else:
-        bursts = bursts_for(model, names, progress=progress, **options)
-        check_not_an_input(Path(output), bursts.sources)
-        model.fit(bursts.x, bursts.labels, bursts.groups).acquisition_ = {"cutting": bursts.cutting.to_dict()}
+        bursts = bursts_for(model, dataset, asked, progress=progress)
+        model.add_emitter(bursts.x, labels_for(model, bursts.labels), bursts.groups, reception=bursts.reception)
+        if bursts.cutting.kinds:
+            model.acquisition_["cutting"] = replace(cutting_for(model), kinds=bursts.cutting.kinds).to_dict()
     failures = bursts.failures if bursts else []
-    model.acquisition_["job"] = None if failures else job
-    model.save(output)
-    return Trained(model, failures, bursts)
-
-
-def _as_numbers(labels: np.ndarray, model: PathName) -> np.ndarray:
-    try:
-        return labels.astype(int)
-    except ValueError:
-        raise FileError(model, f"names its emitters by number, unlike {labels[0]}. Label the new ones so too") from None
+    if not is_finished:
+        model.acquisition_["job"] = job if is_repeatable and not failures else None
+        if path:
+            model.save(path)
+    evaluation = None
+    if folds and bursts and add_to is None:
+        labelled = bursts.x, bursts.labels, bursts.groups
+        evaluation = evaluate(*labelled, reception=bursts.reception, model=clone(model), folds=folds)
+    return Trained(model, failures, bursts, is_finished, evaluation)

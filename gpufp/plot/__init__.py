@@ -2,7 +2,8 @@
 
 from gpufp.plot.burst import bispectrum, spwvd
 from gpufp.plot.capture import spectrogram
+from gpufp.plot.files import picture
 from gpufp.plot.maps import fingerprints
 from gpufp.plot.saving import save
 
-__all__ = ["bispectrum", "fingerprints", "save", "spectrogram", "spwvd"]
+__all__ = ["bispectrum", "fingerprints", "picture", "save", "spectrogram", "spwvd"]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,14 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.figure import Figure
 
-from gpufp.bursts import find_bursts
-from gpufp.captures import Capture, ReadOptions
-from gpufp.dataset.inputs import PathName, Progress
-from gpufp.device import select_backend
+from gpufp.captures import Capture
+from gpufp.dataset import PathName, Progress
 from gpufp.errors import UsageError, check_whole
 from gpufp.plot import style
 from gpufp.plot.marks import Marks, found_marks, given_marks, stored_marks
-from gpufp.plot.sources import Subject
+from gpufp.plot.sources import Pictured
 from gpufp.plot.waterfall import COLUMNS, waterfall
-from gpufp.tables.saved import SavedTable, open_table
+from gpufp.tables.saved import open_table
 from gpufp.transforms.segments import MIN_SAMPLES, as_numbers
 
 SIZE = (11.0, 5.0)
@@ -38,12 +35,6 @@ def checked_window(length: int, start: int, stop: int | None) -> tuple[int, int]
         shown = f"the picture would show {max(stop - start, 0):,} of the capture's {length:,} samples"
         raise UsageError(f"{shown}, and it takes {MIN_SAMPLES}. Start earlier, or show more")
     return int(start), stop
-
-
-def with_reading_of(table: SavedTable | None, options: dict[str, Any]) -> dict[str, Any]:
-    """A capture is read as it was for its table, but for what the options say."""
-    stored = {field.name: table.manifest["request"].get(field.name) for field in fields(ReadOptions)} if table else {}
-    return stored | {name: value for name, value in options.items() if value is not None and value is not False}
 
 
 def spectrogram(
@@ -64,7 +55,7 @@ def spectrogram(
 ) -> Figure:
     """Samples [start, stop) of `x`, which is a path, a capture or a vector, with a box around each burst.
 
-    Bursts are the capture's annotations, or else are detected. `model`, a Fingerprinter or its file, colours them by
+    Bursts are found as `extract` finds them. `model`, a Fingerprinter or its file, colours them by
     verdict, as does a `table` from `identify`. Or give `bursts` from `find_bursts`, with `names` for them if you like;
     False draws none. `options` are the cutting and reading options of `extract`. Memory does not grow with `x`.
 
@@ -75,43 +66,27 @@ def spectrogram(
     """
     if sum(given is not None for given in (model, table, bursts)) > 1 or (names is not None and bursts is None):
         raise UsageError("give one of model, table and bursts; names go with bursts")
-    ReadOptions(sample_rate=sample_rate, center_frequency=center_frequency)
     tuning: dict[str, Any] = {"sample_rate": sample_rate, "center_frequency": center_frequency}
-    if not isinstance(x, str | os.PathLike | Capture):
-        if model is not None or table is not None or options:
-            raise UsageError("a model, a table and options need a capture or its path; for a vector give bursts")
-        x = as_numbers(x, "x")
-        if x.ndim != 1:
-            raise UsageError(f"x has shape {x.shape}; give one vector of samples, a capture or its path")
-        marks = Marks(*checked_window(len(x), start, stop))
-        bursts = find_bursts(x, device=device, **tuning) if bursts is None else bursts
-        if bursts is not False:
-            given_marks(bursts, names, x, sample_rate, center_frequency, marks)
-        return draw_spectrogram(x, marks, ax=ax, **tuning)
-
-    if isinstance(x, Capture) and (sample_rate or center_frequency):
-        raise UsageError("an open capture has its own rate and centre; give them to open_capture")
-    if isinstance(model, str | os.PathLike):
-        from gpufp.recognition.fingerprinter import load
-
-        model = load(model, device=device)
+    is_vector = not isinstance(x, str | os.PathLike | Capture)
+    if is_vector and (x := as_numbers(x, "x")).ndim != 1:
+        raise UsageError(f"x has shape {x.shape}; give one vector of samples, a capture or its path")
     saved = None if table is None else open_table(table)
-    subject = Subject.open(x, model, select_backend(device), with_reading_of(saved, options | tuning))
-    capture = subject.only.capture()
+    shown = Pictured.open(x, model, saved, device, progress, options | tuning)
+    capture = shown.only.capture()
     window = checked_window(len(capture), start, stop)
     if bursts is None:
-        marks = stored_marks(saved, subject.only, *window) if saved else found_marks(subject, *window, progress)
+        marks = stored_marks(saved, shown.only, *window) if saved else found_marks(shown, *window)
     else:
         marks = Marks(*window)
         if bursts is not False:
             given_marks(bursts, names, capture, capture.sample_rate, None, marks)
-    return draw_capture(capture, marks, ax=ax)
+    return draw_capture(capture, marks, shown.only.ppm, ax=ax, **{"title": "Spectrogram"} if is_vector else {})
 
 
-def draw_capture(capture: Capture, marks: Marks, **choices: Any) -> Figure:
+def draw_capture(capture: Capture, marks: Marks, ppm: float = 0, **choices: Any) -> Figure:
     first, last = capture.pieces.starts.searchsorted((marks.start, marks.stop - 1), "right")
     centres = np.unique(capture.pieces.center_frequencies[first - 1 : last])
-    centre = float(np.nan_to_num(centres[0])) if len(centres) == 1 and capture.sample_rate else None
+    centre = float(np.nan_to_num(centres[0])) * (1 + 1e-6 * ppm) if len(centres) == 1 and capture.sample_rate else None
     choices = {"title": style.shortened(capture.name, 80)} | choices
     return draw_spectrogram(capture, marks, sample_rate=capture.sample_rate, center_frequency=centre, **choices)
 

@@ -11,45 +11,59 @@ from matplotlib.figure import Figure
 from gpufp.device import to_host
 from gpufp.errors import UsageError
 from gpufp.features.pipeline import by_length, count_rows
+from gpufp.jobs.gathering import model_of
 from gpufp.models.folds import at_most
 from gpufp.models.labels import UNKNOWN
 from gpufp.plot import style
 from gpufp.plot.marks import UNNAMED, cluster_name
+from gpufp.recognition.reception import Reception
 
 _MOST_POINTS = 5000
 
 
 def fingerprints(
-    x: Any, labels: Any = None, *, model: Any = None, note: str = "", ax: Axes | None = None, device: str = "auto"
+    x: Any,
+    labels: Any = None,
+    *,
+    model: Any = None,
+    reception: Reception | None = None,
+    note: str = "",
+    ax: Axes | None = None,
+    device: str = "auto",
 ) -> Figure:
     """A point for each burst of `x`, coloured by `labels`, or else by verdict or cluster.
 
-    With a trained `model`, the axes are the two that best part its emitters. Without one they come from `cluster`,
-    which never sees the labels.
+    With a trained `model` or its file, the axes are the two that best part its emitters. Without one they come from
+    `cluster`, which never sees the labels.
 
     >>> import gpufp
     >>> from gpufp.simulate import labelled_bursts
     >>> x, labels, groups = labelled_bursts(3, bursts=10, recordings=2)
     >>> figure = fingerprints(x, model=gpufp.Fingerprinter(device="cpu").fit(x, labels, groups))
     """
-    points, names = located(x, labels, model, device)
+    points, names = located(x, labels, None if model is None else model_of(model, device), device, reception)
     return draw_map(points, names, note=note, ax=ax)
 
 
-def located(x: Any, labels: Any, model: Any, device: str) -> tuple[np.ndarray, np.ndarray]:
+def located(
+    x: Any, labels: Any, model: Any, device: str, reception: Reception | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each burst's place and name."""
     if labels is not None and np.shape(labels) != (count := count_rows(by_length(x)),):
         raise UsageError(f"there are {count:,} bursts, and labels has shape {np.shape(labels)}; give one for each")
     if model is None:
         from gpufp.recognition.clustering import cluster
 
-        found = cluster(x, device=device)
+        found = cluster(x, reception=reception, device=device)
         points, labels = (
             np.array(found.coordinates),
             list(map(cluster_name, found.labels)) if labels is None else labels,
         )
     else:
-        points, labels = to_host(model.coordinates(x)), model.identify(x).emitter if labels is None else labels
+        points, labels = (
+            to_host(model.coordinates(x, reception)),
+            model.identify(x, reception).emitter if labels is None else labels,
+        )
     return points, np.array([UNNAMED if name is None else str(name) for name in to_host(labels).tolist()], object)
 
 

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from gpufp.dataset.inputs import Input, Progress
+from gpufp.dataset.dataset import MOST_SEARCHED
+from gpufp.dataset.finding import searches
+from gpufp.dataset.inputs import Input, marks_of
 from gpufp.errors import FileError, UsageError
-from gpufp.plot.sources import MOST_SEARCHED, Subject
+from gpufp.plot.sources import Pictured
 from gpufp.tables.saved import SavedTable
 
 MOST_MARKS = 1500
@@ -76,26 +78,29 @@ def given_marks(bursts: Any, names: Any, x: Any, rate: float | None, centre: flo
     return marks
 
 
-def found_marks(subject: Subject, start: int, stop: int, progress: Progress | None) -> Marks:
-    """Detected or annotated bursts, named by the model if there is one, or else by their labels."""
-    model = subject.model
-    if model is None and (subject.searches or subject.cutting.cut == "fixed") and stop - start > MOST_SEARCHED:
+def found_marks(shown: Pictured, start: int, stop: int) -> Marks:
+    """Detected or labelled bursts, named by the model if there is one, or else by their labels."""
+    model, item, cutting = shown.model, shown.only, shown.dataset.cutting
+    is_searched = searches(item, cutting)
+    if model is None and (is_searched or cutting.cut == "fixed") and stop - start > MOST_SEARCHED:
         return Marks(start, stop, "too long to search for bursts: give a table, or a shorter stretch")
-    origin = "detected bursts" if subject.searches else "marked bursts" if subject.only.is_marked else "segments"
+    origin = "marked bursts" if item.mark_labels or cutting.cut == "annotations" else "detected bursts"
+    origin = origin if is_searched or item.is_marked else "segments"
     marks = Marks(start, stop, f"verdicts on {origin}" if model else origin)
-    together = max(1, _IDENTIFIED_SAMPLES // subject.cutting.segment)
-    for found in subject.spans(max(start - subject.longest_span, 0), stop, progress):
-        found = found.take(found.rows["start"] + found.rows["length"] > start)
-        for first in range(0, len(found.rows), together):
+    marked = (mark.length for mark in marks_of(item.source, item.capture()))
+    longest = max(cutting.detection.longest, 2 * cutting.stride(item), *marked)
+    together = max(1, _IDENTIFIED_SAMPLES // cutting.segment)
+    for found in shown.spans(max(start - longest, 0), stop):
+        found = found.take(found.stop > start)
+        for first in range(0, len(found), together):
             spans = found.take(slice(first, first + together))
             if model:
-                names = [
-                    UNUSABLE if name is None else str(name) for name in model.identify(subject.read(spans)).emitter
-                ]
+                rows = shown.read(spans)
+                spans, verdicts = rows.spans, model.identify(rows.x, rows.reception)
+                names = [UNUSABLE if name is None else str(name) for name in verdicts.emitter]
             else:
-                names = [spans.tags[tag].label or UNNAMED for tag in spans.rows["tag"].tolist()]
-            rows = spans.rows
-            marks.add(rows["start"], rows["length"], rows["frequency"], rows["bandwidth"], names)
+                names = [label or UNNAMED for label in spans.label]
+            marks.add(spans.start, spans.length, spans.frequency, spans.bandwidth, names)
     return marks
 
 
@@ -143,7 +148,13 @@ def stored_marks(table: SavedTable, item: Input, start: int, stop: int, most: in
             names = list(map(cluster_name, names.to_pylist()))
         else:
             names = names.fill_null(UNUSABLE if command == "identify" else UNNAMED).to_numpy()
-        marks.add(starts, lengths, (frequency - _centres(starts, capture)) / rate, bandwidth / rate, names)
+        marks.add(
+            starts,
+            lengths,
+            (frequency / (1 + 1e-6 * item.ppm) - _centres(starts, capture)) / rate,
+            bandwidth / rate,
+            names,
+        )
         if len(marks.rows) == most:
             break
     return marks

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +73,16 @@ def colours_for(counts: Mapping[str, int]) -> dict[str, str]:
     return dict(zip(commonest, COLOURS, strict=False)) | {UNKNOWN: STRANGER}
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows a plain figure only once pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := BytesIO(), format="png", dpi=100)
+        return png.getvalue()
+
+
 def new_figure(width: float, height: float) -> Figure:
-    return Figure((width, height), dpi=150, layout="constrained", facecolor="white")
+    return _NotebookFigure((width, height), dpi=150, layout="constrained", facecolor="white")
 
 
 def axes_for(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:

@@ -69,7 +69,9 @@ def write_model_report(
     facts: dict[str, Any] = {"map": None} | (_held_out(result, threshold, colours) if result else {})
     if model and bursts:
         rows = _sample(bursts.labels)
-        points, names = located([bursts.x[row] for row in rows], bursts.labels[rows], model, model.device)
+        points, names = located(
+            [bursts.x[row] for row in rows], bursts.labels[rows], model, model.device, bursts.reception.take(rows)
+        )
         facts["map"] = charts.fingerprint_map(points, names, colours)
     write_page(
         path,

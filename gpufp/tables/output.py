@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpufp.captures import write_csv
-from gpufp.dataset.spans import Position
 from gpufp.errors import FileError
 from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
 from gpufp.tables.manifest import (
@@ -28,7 +27,7 @@ from gpufp.tables.manifest import (
     read_manifest,
     write_manifest,
 )
-from gpufp.tables.parts import FOOTER_KEY, Part
+from gpufp.tables.parts import FOOTER_KEY, Part, Position
 
 LEARNED = "_learned.gpufp"
 _LOCK = "_lock"

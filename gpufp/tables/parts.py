@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpufp.dataset.spans import Position, Spans
+from gpufp.dataset import Failure, Spans
 from gpufp.transforms.segments import STATUS_NAMES, Status
 
 FOOTER_KEY = b"gpufp"
@@ -22,6 +22,11 @@ _TRAILING = {
 }
 COLUMN_TYPES = _LEADING | VERDICT_TYPES | _TRAILING
 TEXT_COLUMNS = [name for name, kind in COLUMN_TYPES.items() if kind == pa.string()]
+
+
+class Position(NamedTuple):
+    input: int
+    sample: int
 
 
 class Part(NamedTuple):
@@ -47,25 +52,14 @@ def rows_table(
     spans: Spans, status: np.ndarray, types: Mapping[str, pa.DataType], results: Iterable[np.ndarray]
 ) -> pa.Table:
     """A row for each span, with a column of `results` for each of `types`."""
-    schema, rows, tags = pa.schema(_LEADING | dict(types) | _TRAILING), spans.rows, spans.tags
-    if not len(rows):
+    schema = pa.schema(_LEADING | dict(types) | _TRAILING)
+    if not len(spans):
         return schema.empty_table()
-    shared = {
-        "file": [tag.input.source.name for tag in tags],
-        "label": [tag.label for tag in tags],
-        "group": [tag.group for tag in tags],
-    }
-    columns = {name: pa.array(values, pa.string()).take(rows["tag"]) for name, values in shared.items()}
-    columns |= {"start": rows["start"], "length": rows["length"], "status": pa.array(STATUS_NAMES).take(status)}
+    columns = {"file": spans.files, "label": spans.label, "group": spans.group, "start": spans.start}
+    columns |= {"length": spans.length, "status": pa.array(STATUS_NAMES).take(status)}
     columns |= dict(zip(types, results, strict=True))
-
-    rate = np.array([tag.input.sample_rate for tag in tags], float)[rows["tag"]]
-    measures = {
-        "time": rows["start"] / rate,
-        "frequency": rows["frequency"] * rate + np.nan_to_num(rows["centre"]),
-        "bandwidth": rows["bandwidth"] * rate,
-        "snr_db": rows["snr_db"],
-    }
+    frequency, bandwidth = spans.hertz()
+    measures = {"time": spans.time, "frequency": frequency, "bandwidth": bandwidth, "snr_db": spans.snr_db.astype("f4")}
     columns |= {name: pa.array(values, mask=np.isnan(values)) for name, values in measures.items()}
     return pa.table(columns, schema)
 
@@ -74,12 +68,12 @@ def _counts(column: pa.ChunkedArray) -> Counter[str]:
     return Counter({entry["values"]: entry["counts"] for entry in column.drop_null().value_counts().to_pylist()})
 
 
-def encoded(table: pa.Table, spans: Spans, inputs: Iterable[int]) -> pa.Buffer:
+def encoded(table: pa.Table, end: Position, failures: list[Failure], inputs: Iterable[int]) -> pa.Buffer:
     """`inputs` are the numbers of those that gave rows."""
     names, sink = table.schema.names, pa.BufferOutputStream()
     footer = {
-        "end": spans.end,
-        "failures": spans.failures,
+        "end": end,
+        "failures": failures,
         "inputs": sorted(inputs),
         "counts": {name: _counts(table[name]) for name in ("status", "emitter") if name in names},
     }

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from gpufp.captures import unescape_text
 from gpufp.captures.problems import parsing
-from gpufp.dataset.inputs import PathName
+from gpufp.dataset import PathName
 from gpufp.errors import FileError
 from gpufp.tables.manifest import MANIFEST, PARTIAL_SUFFIX, is_csv, manifest_path, read_manifest
 from gpufp.tables.parts import COLUMN_TYPES, TEXT_COLUMNS

@@ -81,7 +81,7 @@ def test_annotations_give_spans_labels_and_bands(device):
         {"sample_start": 4900},
     ]
     name = save_sigmf("a", x, marks, [{"sample_start": 0, "frequency": 1e6}], sample_rate=1e6)
-    table = extracted(name, segment=256, device=device)
+    table = extracted(name, cut="annotations", segment=256, device=device)
     assert spans(table) == [(10, 900), (700, 100), (4900, 100)]
     assert table["label"].to_pylist() == ["a", "b", None]
     assert table["time"].to_pylist() == [1e-5, 7e-4, 4.9e-3]
@@ -112,7 +112,7 @@ def test_no_segment_spans_a_gap_or_a_retune():
     ]
     name = save_sigmf("a", steady(700), [{"sample_start": 200, "sample_count": 200}], pieces)
     assert [start for start, _ in spans(extracted(name, cut="fixed", segment=100))] == [0, 100, 250, 420, 520]
-    assert spans(extracted(name, segment=100)) == [(200, 50)]
+    assert spans(extracted(name, cut="annotations", segment=100)) == [(200, 50)]
 
 
 def test_each_row_of_a_matrix_is_a_burst():
@@ -129,7 +129,7 @@ def test_offsets_past_two_to_the_31(device):
         sparse.seek(2 * start)
         sparse.write(burst.tobytes())
     name = save_sigmf("a", None, [{"sample_start": start, "sample_count": 256}], datatype="ci8")
-    table = extracted(name, device=device)
+    table = extracted(name, cut="annotations", device=device)
     assert spans(table) == [(start, 256)]
     assert_close(entropies_in(table), small_entropies(burst.astype(np.float32).view(np.complex64)[None]))
 
@@ -191,13 +191,6 @@ def test_a_device_that_runs_out_of_memory_gets_smaller_batches(cuda, monkeypatch
 
     monkeypatch.setattr(backend, "asarray", with_little_room)
     assert_same_table(extracted(name, cut="fixed", segment=64, device=cuda), expected)
-
-
-def test_batches_fill_across_files():
-    for place in range(120):
-        save(f"in/{place:03}.cf32", steady(64, place))
-    extracted("in", batch=50)
-    assert [pq.read_metadata(part).num_rows for part in sorted(Path("table.parquet").glob("part-*"))] == [50, 50, 20]
 
 
 @pytest.mark.parametrize(

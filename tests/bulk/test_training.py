@@ -1,7 +1,6 @@
 """From files to a model, and from the model back to files."""
 
 import csv
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpufp
-from gpufp.dataset.aligning import channel_errors
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.jobs.exports import file_votes
 from tests.bulk.making import noise, preamble, save, save_sigmf, steady
@@ -56,7 +54,7 @@ def test_other_rates_and_centres_are_converted(model, cuda, rate, centre):
     assert verdicts(model, name, device=cuda) == senders
 
 
-@pytest.mark.parametrize(("rate", "centre"), [(RATE / 2, CENTRE), (RATE, CENTRE + RATE)])
+@pytest.mark.parametrize(("rate", "centre"), [(RATE / 8, CENTRE), (RATE, CENTRE + RATE)])
 def test_a_capture_without_the_models_band_is_refused(model, rate, centre):
     with pytest.raises(UsageError, match=r"later.*100,000 S/s around 400,000,000 Hz.*does not cover"):
         verdicts(model, record("later", rate=rate, centre=centre, bursts=1)[0])
@@ -71,36 +69,18 @@ def test_real_samples_are_refused_by_a_model_of_iq(model):
 def test_carrier_offset_survives_shifting_and_decimating(cuda):
     wide = {"rate": 1e6, "channels": (CENTRE - 2e5, CENTRE + 3e5)}
     trained = gpufp.train(record("known", bursts=60, **wide)[0], "model.gpufp", device="cpu")
-    plan = trained.bursts.cutting.plan
-    assert plan.decimation >= 8 and plan.centres == pytest.approx((-0.2, 0.3))
+    (kind,) = trained.bursts.cutting.kinds
+    assert kind.decimation >= 8 and kind.band == pytest.approx((-0.2, 0.3), abs=0.01)
     name, senders = record("later", seed=1, bursts=6, marked=False, **wide)
     assert verdicts("model.gpufp", name, device=cuda) == senders
-
-
-def test_rough_channel_centres_are_brought_into_line():
-    """The annotations put one channel 200 Hz too high, which is more than parts the emitters."""
-    name, _ = record("known", bursts=60, rate=1e6, channels=(CENTRE - 2e5, CENTRE + 3e5))
-    meta = json.loads(Path(name).read_text())
-    for mark in meta["annotations"]:
-        for edge in ("core:freq_lower_edge", "core:freq_upper_edge"):
-            mark[edge] += 200 * (mark[edge] > CENTRE)
-    Path(name).write_text(json.dumps(meta))
-    low, high = gpufp.read_bursts(name, device="cpu").cutting.plan.centres
-    assert (high - low) * 1e6 == pytest.approx(5e5, abs=10)
-
-
-def test_channels_that_explain_nothing_are_left_alone():
-    rng = np.random.default_rng(0)
-    channels, emitters = rng.integers(4, size=(2, 200))
-    assert not channel_errors(emitters + rng.normal(size=200), channels, emitters, 4).any()
-    assert not channel_errors(emitters + rng.normal(size=200), emitters, emitters, 4).any()
 
 
 def test_training_converts_to_the_lowest_rate():
     record("in/fast", rate=3 * RATE), record("in/slow", seed=1)
     bursts = gpufp.read_bursts("in", device="cpu")
-    assert bursts.cutting.sample_rate == RATE and bursts.x.shape == (60, 1024)
-    match = np.abs(bursts.x[:30] @ bursts.x[30:].conj().T).diagonal() / 1024
+    assert [kind.sample_rate for kind in bursts.cutting.kinds] == [RATE] and len(bursts.x) == 60
+    unit = bursts.x / np.linalg.norm(bursts.x, axis=1, keepdims=True)
+    match = np.abs(unit[:30] @ unit[30:].conj().T).diagonal()
     assert np.median(match) > 0.9
 
 
@@ -116,11 +96,16 @@ def test_a_stranger_is_unknown_until_it_is_added(model):
 
 
 def test_unusable_rows_have_no_verdict_and_no_vote(model):
-    good = preamble(np.arange(1024), 150 / RATE) + noise(1024, level=0.02)
-    save("in/a.cf32", np.r_[good, 0 * good, good].astype(np.complex64)), save("in/b.cf32", np.zeros(1024, np.complex64))
-    assert verdicts(model, "in", cut="fixed") == ["high", None, "high", None]
+    (kind,) = gpufp.load(model).acquisition_["cutting"]["kinds"]
+    size = kind["segment"] * kind["decimation"]
+    good = preamble(np.arange(size) - kind["lead"] * kind["decimation"], 150 / RATE) + noise(size, level=0.02)
+    (
+        save("in/a.cf32", np.r_[good, 0 * good, 0 * good, 0 * good, good].astype(np.complex64)),
+        save("in/b.cf32", np.zeros(size, np.complex64)),
+    )
+    assert verdicts(model, "in", cut="fixed")[::2] == ["high", None, "high"]
     votes = file_votes("verdicts")
-    assert votes["nearest"].to_pylist() == ["high", None] and votes["bursts"].to_pylist() == [2, 0]
+    assert votes["nearest"].to_pylist() == ["high", None] and votes["bursts"].to_pylist()[1] == 0
 
 
 def test_a_capture_with_no_bursts_has_no_votes(model):

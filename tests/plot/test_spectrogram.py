@@ -143,7 +143,7 @@ def test_labels_and_file_names_are_not_formulas():
         (np.ones(8), {}, "8 of the capture's 8 samples"),
         (np.ones(100), {"start": 200}, "0 of the capture's 100"),
         (np.ones(100), {"sample_rate": -1}, "positive"),
-        (np.ones(100), {"model": "site.gpufp"}, "need a capture"),
+        (np.ones(100), {"model": "site.gpufp"}, "site.gpufp: cannot be read"),
         (np.ones(100), {"bursts": [1, 2]}, "columns start and length"),
         (np.ones(100), {"bursts": {"start": [1], "length": [2]}, "names": ["a", "b"]}, "one for each"),
     ],

@@ -11,8 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.captures import ReadOptions
-from gpufp.dataset.cutting import Cutting
+from gpufp.dataset import Cutting, Options
 from gpufp.dataset.inputs import survey
 from gpufp.dataset.sources import find_sources
 from gpufp.report.page import MOST_ROWS
@@ -26,7 +25,7 @@ def inputs_of(count):
     for number in range(count):
         with Path(f"{number:03}.cf32").open("wb") as file:
             file.truncate(8 * SAMPLES)
-    return survey(find_sources([f"{n:03}.cf32" for n in range(count)]), ReadOptions(sample_rate=1e6), Cutting())[0]
+    return survey(find_sources([f"{n:03}.cf32" for n in range(count)]), Options(sample_rate=1e6), Cutting())[0]
 
 
 def rows_of(name, count, emitters, seed):

@@ -1,0 +1,191 @@
+"""Which spans of an input become rows. The answer does not depend on how the input is divided into stretches."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from gpufp.bursts import DetectionSettings, Reader, detect, receiver_dc
+from gpufp.captures import Capture
+from gpufp.dataset import steady
+from gpufp.dataset.cutting import Cutting, rate_ratio
+from gpufp.dataset.inputs import Input
+from gpufp.dataset.marks import marked_spans, named, reconciled, to_piece_ends, within_pieces
+from gpufp.dataset.spans import Spans, Stretch
+from gpufp.device import CPU, Backend
+
+_PROBED = 1 << 21
+# A piece this short has no quiet time to measure DC in.
+_TOO_SHORT_FOR_DC = 2048
+
+
+def _one_burst(item: Input, cutting: Cutting) -> int:
+    """A piece of up to this many samples is taken for one burst, unseen."""
+    if cutting.cut != "auto" or item.is_live:
+        return 0
+    given = [kind for kind in cutting.kinds if cutting.converts and not kind.typical]
+    return round(2 * cutting.segment * (rate_ratio(item.sample_rate, given[0].sample_rate).item() if given else 1))
+
+
+def searches(item: Input, cutting: Cutting) -> bool:
+    """Whether the detector is run on the input."""
+    return cutting.cut in ("auto", "bursts") and item.longest_piece > _one_burst(item, cutting)
+
+
+def is_cut_burst(stretch: Stretch, cutting: Cutting) -> bool:
+    """Whether `cut_bursts` gives the stretch's spans."""
+    item = stretch.input
+    is_small = 0 < item.samples <= min(2 * cutting.segment, _TOO_SHORT_FOR_DC) and item.pieces == 1
+    return is_small and cutting.cut == "auto" and not (item.is_marked or item.is_live or stretch.start)
+
+
+def _names(item: Input, is_one_burst: bool) -> tuple[str | None, str]:
+    """The label and group of a span that no mark names. Files of one burst are one recording for each folder."""
+    source = item.source
+    whole_file = next((row for row in source.labels if row.start is None), None)
+    recording = (source.name.rpartition(os.sep)[0] or ".") if is_one_burst else source.name
+    return (whole_file.label, whole_file.group or recording) if whole_file else (source.folder_label, recording)
+
+
+def cut_bursts(inputs: Sequence[Input]) -> Spans:
+    """Small files of one burst each, all at once: there may be very many."""
+    lengths, (labels, groups) = [item.samples for item in inputs], zip(*(_names(i, True) for i in inputs), strict=True)
+    centres = [item.centres[0] for item in inputs]
+    columns = {"length": lengths, "ceiling": lengths, "centre": centres, "label": labels, "group": groups}
+    return Spans.of(len(inputs), input=inputs, **columns)
+
+
+def _host_reader(capture: Capture, floor: int) -> Reader:
+    return lambda start, stop: capture[floor + start : floor + stop]
+
+
+@lru_cache(maxsize=16)
+def never_stops(item: Input, floor: int, ceiling: int, detection: DetectionSettings) -> bool:
+    """Whether a long piece holds an unbroken signal, and begins with no burst."""
+    capture = item.capture()
+    if item.is_live or ceiling - floor <= detection.longest:
+        return False
+    if not steady.is_signal(capture, floor, ceiling, unbroken=True):
+        return False
+    return not len(detect(_host_reader(capture, floor), ceiling - floor, 0, _PROBED, CPU, detection, item.sample_rate))
+
+
+@dataclass(frozen=True)
+class Search:
+    """Of one input. `reader_from(floor)` gives its samples on the device, counted from `floor`."""
+
+    item: Input
+    capture: Capture
+    cutting: Cutting
+    backend: Backend
+    reader_from: Callable[[int], Reader]
+
+    def spans(self, start: int, stop: int) -> Spans:
+        """Those that start in [start, stop), in order."""
+        item, cut = self.item, self.cutting.cut
+        marks = marked_spans(item, self.capture) if item.is_marked else Spans.of()
+        if cut == "annotations":
+            spans = within_pieces(marks.take(slice(*marks.start.searchsorted((start, stop)))))
+        else:
+            # A note, which names nothing, changes nothing.
+            marks = marks.take(marks.label.astype(bool) | marks.group.astype(bool))
+            if cut == "fixed":
+                spans = named(self._segments(self._pieces(start, stop), start, stop), marks, 1)
+            elif cut == "bursts":
+                spans = named(self._bursts(start, stop)[0], marks, 0.5)
+            elif len(marks):
+                spans = self._around(marks, start, stop)
+            else:
+                spans = Spans.join(self._bursts(start, stop))
+        inside = np.flatnonzero((spans.start >= start) & (spans.start < stop))
+        return self._with_names(self._with_dc(spans.take(inside[np.argsort(spans.start[inside], kind="stable")])))
+
+    def _around(self, marks: Spans, start: int, stop: int) -> Spans:
+        """A burst's fate depends on the labels that it touches, and theirs on all the bursts that they touch."""
+        longest = self.cutting.detection.longest
+        marks = marks.take((marks.stop > start) & (marks.start < stop + longest))
+        near = marks.take(marks.length <= 2 * longest)
+        first, end = min(near.start.min(initial=start), start), max(near.stop.max(initial=stop), stop)
+        bursts, segments = self._bursts(max(first - longest * bool(len(near)), 0), min(end, self.item.samples))
+        return reconciled(marks, bursts, segments, longest, self.cutting.uniform)
+
+    def _pieces(self, start: int, stop: int) -> Spans:
+        pieces = self.capture.pieces
+        starts = pieces.starts[pieces.stops.searchsorted(start, "right") : pieces.starts.searchsorted(stop)]
+        return to_piece_ends(self.item, self.capture, np.unique(starts))
+
+    def _segments(self, pieces: Spans, start: int, stop: int) -> Spans:
+        stride = self.cutting.stride(self.item)
+        first = -(-np.maximum(start - pieces.floor, 0) // stride)
+        counts = np.maximum(np.minimum(-(-(stop - pieces.floor) // stride), pieces.length // stride) - first, 0)
+        spans = pieces.take(np.repeat(np.arange(len(pieces)), counts))
+        starts = (
+            spans.start + (np.arange(len(spans)) + np.repeat(first - (np.cumsum(counts) - counts), counts)) * stride
+        )
+        return replace(spans, start=starts, onset=starts, length=np.full(len(spans), stride))
+
+    def _bursts(self, start: int, stop: int) -> tuple[Spans, Spans]:
+        """The bursts, in order, and the segments of signals that never stop."""
+        item, capture, detection = self.item, self.capture, self.cutting.detection
+        pieces, is_auto = self._pieces(start, stop), self.cutting.cut == "auto" and not item.is_live
+        is_whole, is_endless = pieces.length <= _one_burst(item, self.cutting), np.zeros(len(pieces), bool)
+        found, are_rows = [], capture.pieces.are_rows
+        for place in np.flatnonzero(~is_whole).tolist():
+            floor, ceiling = int(pieces.floor[place]), int(pieces.ceiling[place])
+            may_be_one = is_auto and (are_rows or ceiling - floor <= detection.longest)
+            if may_be_one and are_rows and steady.is_even(capture, floor, ceiling):
+                is_whole[place] = True
+                continue
+            found.append(self._detected(floor, ceiling, *((floor, ceiling) if may_be_one else (start, stop))))
+            if may_be_one and not len(found[-1]):
+                is_whole[place] = (are_rows or steady.is_signal(capture, floor, ceiling)) and not self._is_left_out(
+                    floor, ceiling
+                )
+            elif is_auto and not may_be_one:
+                is_endless[place] = never_stops(item, floor, ceiling, detection)
+        bursts = Spans.join([pieces.take(is_whole & (pieces.length > 0)), *found])
+        segments = self._segments(pieces.take(is_endless), start, stop)
+        return bursts.take(np.argsort(bursts.start, kind="stable")), segments
+
+    def _is_left_out(self, floor: int, ceiling: int) -> bool:
+        """Whether the piece has bursts, which the user's limit on the SNR turned away."""
+        detection, usual = self.cutting.detection, DetectionSettings().min_snr_db
+        if detection.min_snr_db <= usual:
+            return False
+        unlimited = replace(self.cutting, detection=replace(detection, min_snr_db=usual))
+        return bool(len(replace(self, cutting=unlimited)._detected(floor, ceiling, floor, ceiling)))
+
+    def _detected(self, floor: int, ceiling: int, start: int, stop: int) -> Spans:
+        window = max(start, floor) - floor, min(stop, ceiling) - floor
+        settings = self.cutting.detection, self.item.sample_rate
+        bursts = detect(self.reader_from(floor), ceiling - floor, *window, self.backend, *settings)
+        columns = {
+            name: getattr(bursts, name) for name in ("length", "frequency", "bandwidth", "snr_db", "dc", "modulation")
+        }
+        is_complete = (bursts.start > 0) & (bursts.start + bursts.length < ceiling - floor)
+        columns |= {"duration": np.where(is_complete, bursts.length, np.nan), "is_detected": True}
+        return to_piece_ends(self.item, self.capture, bursts.start + floor, **columns)
+
+    def _with_dc(self, spans: Spans) -> Spans:
+        pieces = spans.ceiling - spans.floor
+        lacks = ~spans.is_detected & (pieces > _TOO_SHORT_FOR_DC) & (spans.length < pieces)
+        for floor in np.unique(spans.floor[lacks]).tolist():
+            rows = np.arange(*spans.floor.searchsorted((floor, floor + 1)))
+            rows, read = rows[lacks[rows]], _host_reader(self.capture, floor)
+            spans.dc[rows] = receiver_dc(read, int(pieces[rows[0]]), spans.start[rows] - floor, CPU)
+        return spans
+
+    def _with_names(self, spans: Spans) -> Spans:
+        item, rows = self.item, self.item.source.labels
+        is_one_burst = item.samples <= 2 * self.cutting.segment or bool((spans.length > 0.8 * item.samples).any())
+        label, group = _names(item, is_one_burst and item.pieces == 1 and not item.is_live)
+        has_spans, has_whole = any(row.start is not None for row in rows), any(row.start is None for row in rows)
+        if not has_spans and (has_whole or item.folder_wins):
+            spans.label[:] = None
+        elif item.mark_labels and not has_whole:
+            # Where spans name the emitters, what lies outside them is nobody's, whatever the folder is called.
+            label = None
+        spans.label[~spans.label.astype(bool)], spans.group[~spans.group.astype(bool)] = label, group
+        return spans

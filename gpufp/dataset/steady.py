@@ -1,0 +1,69 @@
+"""Looks at signals that the detector cannot see, because they are on from the first sample to the last."""
+
+import numpy as np
+
+from gpufp.captures import Capture
+
+_LOOKS, _LOOK, _BINS = 16, 2048, 128
+_EVEN_ENVELOPE = {"c": 1.75, "f": 2.6}
+"""The mean squared power of noise is twice its squared mean power, or for real samples three times."""
+_OVER_THE_FLOOR = 10.0
+
+
+def _looks(capture: Capture, start: int, stop: int) -> np.ndarray:
+    """[looks, samples] from all over a span, without DC."""
+    size = min(_LOOK, (stop - start) // _LOOKS)
+    if stop - start <= _LOOKS * _LOOK:
+        looks = capture[start : start + _LOOKS * size].reshape(_LOOKS, size)
+    else:
+        looks = np.array([capture[at : at + size] for at in np.linspace(start, stop - size, _LOOKS).astype(int)])
+    looks = np.nan_to_num(looks, posinf=0, neginf=0).astype(np.result_type(looks, float))
+    return looks - looks.mean() if size else looks
+
+
+def _spectrum(looks: np.ndarray) -> np.ndarray:
+    bins = min(_BINS, looks.size)
+    frames = looks.ravel()[: looks.size // bins * bins].reshape(-1, bins)
+    return (np.abs(np.fft.fft(frames * np.hanning(bins + 1)[:-1])) ** 2).mean(axis=0)
+
+
+def _band(spectrum: np.ndarray, is_complex: bool) -> tuple[float, float]:
+    frequencies = np.fft.fftfreq(len(spectrum))
+    frequencies = frequencies if is_complex else np.abs(frequencies)
+    excess = np.maximum(spectrum - 2 * np.quantile(spectrum, 0.25), 0)
+    if excess.sum() <= 0.25 * spectrum.sum():
+        return (0.0, 1.0) if is_complex else (0.25, 0.5)
+    centre = np.average(frequencies, weights=excess)
+    return centre, max(np.sqrt(12 * np.average((frequencies - centre) ** 2, weights=excess)), 1 / len(spectrum))
+
+
+def band_of(capture: Capture, start: int, stop: int) -> tuple[float, float]:
+    """A span's centre and bandwidth in cycles a sample, as the detector defines them. NaN if it is too short."""
+    looks = _looks(capture, start, stop)
+    return _band(_spectrum(looks), capture.is_complex) if looks.size else (np.nan, np.nan)
+
+
+def _is_even(looks: np.ndarray) -> bool:
+    power = (np.abs(looks) ** 2).mean(axis=1)
+    return bool(power.min() > 0.5 * np.median(power))
+
+
+def is_even(capture: Capture, start: int, stop: int) -> bool:
+    """Whether the power holds from end to end."""
+    return _is_even(_looks(capture, start, stop))
+
+
+def is_signal(capture: Capture, start: int, stop: int, *, unbroken: bool = False) -> bool:
+    """Whether a span is unlike a receiver's noise: its envelope is steadier, or its spectrum stands over its floor.
+
+    An `unbroken` signal is also even, and is no plain tone, which in a long recording is a spur.
+    """
+    looks = _looks(capture, start, stop)
+    if not looks.any():
+        return False
+    power, spectrum = np.abs(looks / np.abs(looks).max()) ** 2, _spectrum(looks)
+    is_steady = np.mean(power**2) < _EVEN_ENVELOPE[looks.dtype.kind] * np.mean(power) ** 2
+    if not is_steady and spectrum.mean() < _OVER_THE_FLOOR * np.quantile(spectrum, 0.1):
+        return False
+    is_tone = np.sort(spectrum)[-3 if capture.is_complex else -6 :].sum() > 0.8 * spectrum.sum()
+    return not unbroken or (_is_even(looks) and not is_tone)
