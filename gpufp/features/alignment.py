@@ -1,210 +1,200 @@
-"""Finds a known waveform in each burst: its delay, carrier offset and gain, to a fraction of a sample and a bin."""
+"""Finds a known waveform in each burst: its delay, carrier offset and phase, to a fraction of a sample and a bin."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from gpufp.device import CPU, Array, Backend
-from gpufp.features.baseband import TINY, clip_magnitude, fast_length, peak_frequency, power, tones, wrapped
+from gpufp.device import CPU, Array, Backend, Kernel
+from gpufp.features.baseband import (
+    TINY,
+    clip_magnitude,
+    fast_length,
+    peak_frequency,
+    power,
+    tones,
+    without_impulses,
+    wrapped,
+)
+from gpufp.features.launching import launch_rows
+from gpufp.features.waveform import LONGEST, MARGIN, STEPS, Search, Waveform, Waveforms
 
-MARGIN = 16
-"""Samples kept on either side of a waveform, for fractional delays to draw on."""
-_LAG_SHARES = (1 / 47, 1 / 17, 1 / 7, 1 / 3)
-_CANDIDATES = 3
-_WIDE = 0.1
-"""The bandwidth above which whole samples are too coarse a step for the search."""
-_STEPS = 3
-_HUBER = 4.0
-"""Times the mean size of the residual: beyond it a sample counts as an impulse."""
-_RIDGE = 1e-4
-
-
-def delayed(samples: np.ndarray, delays: np.ndarray) -> np.ndarray:
-    """[delay, sample] copies of one host waveform."""
-    size = fast_length(len(samples) + 2 * MARGIN + int(np.abs(delays).max()))
-    ramps = np.exp(-2j * np.pi * np.outer(delays, np.fft.fftfreq(size)))
-    return np.fft.ifft(np.fft.fft(samples, size) * ramps)[:, : len(samples)]
-
-
-def least_squares(basis: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndarray:
-    """[2 * sample, term]: takes a complex row, seen as floats, to the real factors of `basis` [term, sample]."""
-    terms = np.ascontiguousarray(basis, complex).view(float)
-    weighted = terms * weights.repeat(2)
-    gram = weighted @ terms.T
-    return np.linalg.solve(gram + np.diag(ridge * np.diag(gram) + TINY), weighted).T
+_ALIGN = Kernel("alignment", "align_rows")
+_FARTHER = 1.1
+"""How much better a match must be far from where the training bursts lay. A chirp matches itself at many delays."""
+_MOST_LAGS = 4
 
 
-def as_floats(rows: Array, backend: Backend) -> Array:
-    return backend.xp.ascontiguousarray(rows, np.complex64).view(np.float32)
-
-
-@dataclass(frozen=True)
-class Waveform:
-    """The fixed part of a burst, from sample `start`. It is looked for up to `reach` samples either way."""
-
-    samples: np.ndarray
-    weights: np.ndarray
-    """From 0, where bursts differ, to 1."""
-    start: int
-    reach: int
-
-    @cached_property
-    def time(self) -> np.ndarray:
-        return np.arange(len(self.samples)) - (len(self.samples) - 1) / 2
-
-    @cached_property
-    def fixed(self) -> np.ndarray:
-        return (self.samples * (self.weights > 0)).astype(np.complex64)
-
-    @cached_property
-    def bandwidth(self) -> float:
-        """Root mean square, about the centre of the spectrum."""
-        likeness = abs(np.vdot(self.samples[:-1], self.samples[1:])) / (np.vdot(self.samples, self.samples).real + TINY)
-        return float(min(np.sqrt(-2 * np.log(likeness + TINY)) / (2 * np.pi), 0.3))
-
-    @cached_property
-    def slope(self) -> np.ndarray:
-        """The derivative in time. Mirrored ends keep the cut at either end of the waveform out of it."""
-        padded = np.pad(self.samples, MARGIN, "reflect")
-        padded[:MARGIN] *= np.linspace(0, 1, MARGIN)
-        padded[-MARGIN:] *= np.linspace(1, 0, MARGIN)
-        return np.fft.ifft(np.fft.fft(padded) * 2j * np.pi * np.fft.fftfreq(len(padded)))[MARGIN:-MARGIN]
-
-    @cached_property
-    def corrector(self) -> np.ndarray:
-        """Takes a residual to the errors of frequency and delay."""
-        basis = [2j * np.pi * self.time * self.samples, -self.slope, self.samples, 1j * self.samples]
-        return least_squares(np.array(basis), self.weights, _RIDGE)[:, :2].astype(np.float32)
-
-    @cached_property
-    def lags(self) -> list[int]:
-        return sorted({max(1, round(share * len(self.samples))) for share in _LAG_SHARES})
-
-    @cached_property
-    def phases(self) -> np.ndarray:
-        """[phase, sample]: the waveform, and if it is wide the same half a sample later."""
-        return delayed(self.fixed, np.array([0, 0.5] if self.bandwidth > _WIDE else [0])).astype(np.complex64)
-
-    @cached_property
-    def lag_spectra(self) -> np.ndarray:
-        """[lag, phase, bin] matched filters for the products x(t + lag) conj x(t)."""
-        size = fast_length(len(self.samples) + 2 * self.reach)
-        products = (self.phases[:, lag:] * self.phases[:, :-lag].conj() for lag in self.lags)
-        return np.array([np.fft.fft(product, size).conj() for product in products], np.complex64)
-
-
-class Position(NamedTuple):
+class Aligned(NamedTuple):
+    which: Array
+    """The waveform that matches best."""
     delay: Array
     offset: Array
     match: Array
     """The share of the burst's power, over the waveform's fixed part, that the waveform explains."""
-
-    def rows(self, chosen: Array) -> "Position":
-        return Position(*(column[chosen] for column in self))
-
-
-class Aligned(NamedTuple):
-    position: Position
-    gain: Array
+    noise: Array
+    """The residual's mean power over that part, where the waveform's is 1."""
+    phase: Array
+    """At the waveform's centre."""
     residual: Array
-    """[row, sample] of the aligned burst less the waveform, with impulses cut down."""
+    """[row, sample] of the aligned burst less the waveform, with impulses cut down. Zero outside the fixed part."""
+
+    def rows(self, chosen: Array) -> "Aligned":
+        return Aligned(*(column[chosen] for column in self))
 
 
-def _stretch(rows: Array, first: int, length: int, backend: Backend) -> Array:
-    """`rows[:, first : first + length]`, with zeros where that is outside them."""
-    stretch = backend.xp.zeros((len(rows), length), np.complex64)
-    low, high = max(first, 0), min(first + length, rows.shape[1])
-    if low < high:
-        stretch[:, low - first : high - first] = rows[:, low:high]
-    return stretch
+def align(rows: Array, waveforms: Waveforms, backend: Backend = CPU, steps: int = STEPS) -> Aligned:
+    """A search over every carrier offset and every delay in reach, then Gauss-Newton `steps` with Huber's loss."""
+    xp, count = backend.xp, len(rows)
+    found, residual = xp.empty((5, count), np.float32), xp.empty((count, waveforms.longest), np.complex64)
+    if backend.has_kernels:
+        which, length = xp.empty(count, np.int32), min(rows.shape[1], LONGEST)
+        work, scores = _cells(waveforms)
+        tables = backend.constant(_headers, waveforms), len(waveforms), backend.constant(_tables, waveforms)
+        arguments = *tables, steps, work, waveforms.longest, which, found, residual
+        launch_rows(_ALIGN, rows, length, length + work + scores, backend, *arguments)
+        return Aligned(which, *found, residual)  # type: ignore[call-arg]
+
+    rows = without_impulses(rows[:, :LONGEST], backend)
+    which, delay, offset = _coarse(rows, waveforms)
+    for index in np.unique(which):
+        own, length = which == index, len(waveforms[index].samples)
+        found[:, own], residual[own, :length] = _refine(rows[own], waveforms[index], delay[own], offset[own], steps)
+        residual[own, length:] = 0
+    return Aligned(which, *found, residual)  # type: ignore[call-arg]
 
 
-def _windows(rows: Array, firsts: Array, length: int, backend: Backend) -> Array:
-    """[row, window, sample] from each row's own `firsts` [row, window]."""
-    xp = backend.xp
-    sliding = xp.lib.stride_tricks.sliding_window_view(rows, length, axis=1)
-    return sliding[xp.arange(len(rows))[:, None], firsts]
+@lru_cache(maxsize=16)
+def _packed(waveforms: Waveforms) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel's `Waveform` structures, and the tables that they point into."""
+    headers: list[int] = []
+    tables: list[np.ndarray] = []
+
+    def place(table: np.ndarray) -> int:
+        tables.append(np.ascontiguousarray(table).view(np.complex64).ravel())
+        return sum(map(len, tables[:-1]))
+
+    for waveform in waveforms:
+        length = len(waveform.samples)
+        allowances = np.stack([waveform.allowance, waveform.weights > 0], axis=1).astype(np.float32)
+        headers += [length, waveform.start, len(waveform.phases)]
+        headers += [fast_length(2 * length), fast_length(length + 2 * MARGIN)]
+        headers += map(place, (waveform.phases, waveform.weighted, allowances, waveform.corrector))
+        floats = np.array([power(waveform.fixed).sum(), waveform.stride, waveform.enough], np.float32)
+        headers += floats.view(np.int32).tolist()
+        for reach, candidates, lags, filters in waveform.searches:
+            size = filters.shape[2]
+            headers += [reach, size, candidates, len(lags), *lags, *[0] * (_MOST_LAGS - len(lags))]
+            headers.append(place(filters / np.float32(size)))
+    return np.array(headers, np.int32), np.concatenate(tables)
 
 
-def _likely_delays(stretch: Array, waveform: Waveform, backend: Backend) -> Array:
+def _headers(waveforms: Waveforms) -> np.ndarray:
+    return _packed(waveforms)[0]
+
+
+def _tables(waveforms: Waveforms) -> np.ndarray:
+    return _packed(waveforms)[1]
+
+
+def _cells(waveforms: Waveforms) -> tuple[int, int]:
+    """The complex numbers that the kernel needs for its transforms, and for its scores."""
+    searches = [search for waveform in waveforms for search in waveform.searches]
+    sizes = fast_length(2 * waveforms.longest), fast_length(waveforms.longest + 2 * MARGIN)
+    work = max(2 * max(sizes), *(3 * search.filters.shape[2] for search in searches))
+    return work, 2 * max(search.reach for search in searches) + 1
+
+
+def _coarse(rows: np.ndarray, waveforms: Waveforms) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's waveform, delay and offset. Only rows that match too little nearby are searched afar."""
+    which, best = np.zeros(len(rows), np.int32), np.full((3, len(rows)), -1.0)
+    enough = np.array([waveform.enough for waveform in waveforms])
+    for searches in zip(*(waveform.searches for waveform in waveforms), strict=True):
+        left = np.flatnonzero(best[2] < enough[which])
+        to_beat = _FARTHER * best[2, left]
+        for index, (waveform, search) in enumerate(zip(waveforms, searches, strict=True)):
+            if search.candidates and len(left):
+                found = _find(rows[left], waveform, search)
+                wins = found[2] > to_beat
+                which[left[wins]], best[:, left[wins]], to_beat[wins] = index, found[:, wins], found[2, wins]
+    return which, best[0], best[1]
+
+
+def _windows(rows: np.ndarray, firsts: np.ndarray, length: int) -> np.ndarray:
+    """[row, window, sample] from each row's own `firsts` [row, window], with zeros outside the rows."""
+    low, high = int(firsts.min()), int(firsts.max()) + length
+    stretch = np.zeros((len(rows), high - low), np.complex64)
+    inside = rows[:, max(low, 0) : max(high, 0)]
+    stretch[:, max(-low, 0) :][:, : inside.shape[1]] = inside
+    return sliding_window_view(stretch, length, axis=1)[np.arange(len(rows))[:, None], firsts - low]
+
+
+def _likely_delays(rows: np.ndarray, waveform: Waveform, search: Search) -> np.ndarray:
     """[row, candidate] steps. A product of two samples does not depend on the carrier, so one FFT tries every delay."""
-    xp, fft = backend.xp, backend.fft
-    filters, delays = backend.asarray(waveform.lag_spectra), 2 * waveform.reach + 1
-    scores = 0
-    for index, lag in enumerate(waveform.lags):
-        spectrum = fft.fft(stretch[:, lag:] * stretch[:, :-lag].conj(), filters.shape[2])
-        scores += power(fft.ifft(spectrum[:, None] * filters[index], overwrite_x=True)[..., :delays])
-    running = xp.cumsum(power(stretch) ** 2, axis=1)
-    energy = running[:, len(waveform.samples) - 1 :] - running[:, :delays]
-    scores /= (energy + 1e-3 * running[:, -1:] + TINY)[:, None]
-    scores = scores.transpose(0, 2, 1).reshape(len(stretch), -1)
-    is_peak = (scores >= xp.roll(scores, 1, axis=1)) & (scores > xp.roll(scores, -1, axis=1))
-    return xp.argpartition(-scores * is_peak, _CANDIDATES, axis=1)[:, :_CANDIDATES]
+    length, delays = len(waveform.samples), 2 * search.reach + 1
+    stretch = _windows(rows, np.full((len(rows), 1), waveform.start - search.reach), length + delays - 1)[:, 0]
+    scores = np.zeros((len(rows), len(waveform.phases), delays), np.float32)
+    for lag, filters in zip(search.lags, search.filters, strict=True):
+        spectrum = CPU.fft.fft(stretch[:, lag:] * stretch[:, :-lag].conj(), filters.shape[1])
+        scores += power(CPU.fft.ifft(spectrum[:, None] * filters, overwrite_x=True)[..., :delays])
+    running = np.cumsum(np.pad(power(stretch) ** 2, ((0, 0), (1, 0))), axis=1)
+    scores /= (running[:, length:] - running[:, :delays] + 1e-3 * running[:, -1:] + TINY)[:, None]
+    steps = scores.transpose(0, 2, 1).reshape(len(rows), -1)
+    is_peak = (steps >= np.roll(steps, 1, axis=1)) & (steps > np.roll(steps, -1, axis=1))
+    return np.argpartition(-steps * is_peak, search.candidates - 1, axis=1)[:, : search.candidates]
 
 
-def search(rows: Array, waveform: Waveform, backend: Backend = CPU) -> Position:
-    """A coarse position, over every carrier offset and every delay in reach."""
-    xp, length = backend.xp, len(waveform.samples)
-    stretch = _stretch(rows, waveform.start - waveform.reach, length + 2 * waveform.reach, backend)
-    steps, phases = _likely_delays(stretch, waveform, backend), len(waveform.phases)
-    windows = _windows(stretch, steps // phases, length, backend)
-    products = windows * backend.asarray(waveform.phases.conj())[steps % phases]
-    spectra = power(backend.fft.fft(products.reshape(-1, length), fast_length(2 * length)))
-    offsets, heights = peak_frequency(spectra, backend)
+def _find(rows: np.ndarray, waveform: Waveform, search: Search) -> np.ndarray:
+    """[delay, offset and match, row]."""
+    length, phases = len(waveform.samples), len(waveform.phases)
+    steps = _likely_delays(rows, waveform, search)
+    windows = _windows(rows, waveform.start - search.reach + steps // phases, length)
+    products = windows * waveform.phases.conj()[steps % phases]
+    spectra = power(CPU.fft.fft(products.reshape(-1, length), fast_length(2 * length)))
+    offsets, heights = peak_frequency(spectra, CPU)
 
-    energies = power(windows) @ backend.asarray(waveform.weights > 0, np.float32)
+    energies = power(windows) @ (waveform.weights > 0).astype(np.float32)
     matches = heights.reshape(steps.shape) / (energies * float(power(waveform.fixed).sum()) + TINY)
-    best = xp.arange(len(rows)), matches.argmax(axis=1)
-    return Position(steps[best] / phases - waveform.reach, offsets.reshape(steps.shape)[best], matches[best])
+    best = np.arange(len(rows)), matches.argmax(axis=1)
+    return np.array([steps[best] / phases - search.reach, offsets.reshape(steps.shape)[best], matches[best]])
 
 
-def cut_out(rows: Array, whole_delays: Array, first: int, length: int, reach: int, backend: Backend) -> Array:
-    """`length` samples of each row from `first` plus its delay, with a margin on either side."""
-    size = length + 2 * MARGIN
-    stretch = _stretch(rows, first - reach - MARGIN, size + 2 * reach, backend)
-    return _windows(stretch, (whole_delays + reach).astype(np.int64)[:, None], size, backend)[:, 0]
+def cut_out(rows: np.ndarray, firsts: np.ndarray, length: int) -> np.ndarray:
+    """`length` samples of each host row from its own first, with a margin on either side."""
+    return _windows(rows, firsts.astype(np.intp)[:, None] - MARGIN, length + 2 * MARGIN)[:, 0]
 
 
-def straighten(pieces: Array, fractions: Array, offsets: Array, centre: float, backend: Backend) -> Array:
+def straighten(pieces: np.ndarray, fractions: np.ndarray, offsets: np.ndarray, centre: float) -> np.ndarray:
     """Takes the offset and the rest of the delay out of what `cut_out` gave. The phase at sample `centre` stays."""
     width = pieces.shape[1]
     size = fast_length(width)
-    spectra = backend.fft.fft(pieces * tones(-offsets, -MARGIN - centre, width, backend), size)
-    ramps = tones(fractions / size, -size // 2, size, backend)
+    spectra = CPU.fft.fft(pieces * tones(-offsets, -MARGIN - centre, width, CPU), size)
+    ramps = tones(fractions / size, -size // 2, size, CPU)
     spectra[:, : size // 2] *= ramps[:, size // 2 :]
     spectra[:, size // 2 :] *= ramps[:, : size // 2]
-    return backend.fft.ifft(spectra, overwrite_x=True)[:, MARGIN : width - MARGIN]
+    return CPU.fft.ifft(spectra, overwrite_x=True)[:, MARGIN : width - MARGIN]
 
 
-def refine(rows: Array, waveform: Waveform, coarse: Position, backend: Backend = CPU) -> Aligned:
-    """Gauss-Newton steps with Huber's loss. Where the waveform reaches past a row's end, the residual is zero."""
-    xp, length = backend.xp, len(waveform.samples)
-    whole = xp.floor(coarse.delay)
-    pieces = cut_out(rows, whole, waveform.start, length, waveform.reach, backend)
-    places = whole[:, None] + (waveform.start + xp.arange(length))
-    seen = ((places >= 0) & (places < rows.shape[1]) & backend.asarray(waveform.weights > 0)).astype(np.float32)
-    samples, corrector = backend.asarray(waveform.fixed), backend.asarray(waveform.corrector)
-    weighted = backend.asarray(waveform.weights * waveform.samples.conj(), np.complex64)
-    energy = seen @ (weighted * samples).real + TINY
-    counts = seen.sum(axis=1, keepdims=True) + TINY
-    # An amplifier's error lies at the waveform's peaks, where it must not pass for impulses.
-    allowance = _HUBER * xp.maximum(power(samples), 1) ** 1.5
+def _refine(
+    rows: np.ndarray, waveform: Waveform, delay: np.ndarray, offset: np.ndarray, steps: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    length, samples, whole = len(waveform.samples), waveform.fixed, np.floor(delay)
+    pieces = cut_out(rows, waveform.start + whole, length)
+    places = whole[:, None] + (waveform.start + np.arange(length))
+    seen = ((places >= 0) & (places < rows.shape[1]) & (waveform.weights > 0)).astype(np.float32)
+    energy, counts = seen @ (waveform.weighted * samples).real + TINY, seen.sum(axis=1)
 
-    fraction, offset = coarse.delay - whole, coarse.offset
-    for _ in range(_STEPS):
-        straight = straighten(pieces, fraction, offset, (length - 1) / 2, backend)
-        gain = (straight @ weighted) / energy + 1e-6
+    fraction = delay - whole
+    for _ in range(steps):
+        straight = straighten(pieces, fraction, offset, (length - 1) / 2)
+        gain = (straight @ waveform.weighted) / energy + 1e-6
         residual = (straight * (1 / gain)[:, None] - samples) * seen
-        residual = clip_magnitude(residual, allowance * (xp.abs(residual).sum(axis=1, keepdims=True) / counts), backend)
-        step = as_floats(residual, backend) @ corrector
-        offset = offset + xp.clip(step[:, 0], -0.5 / length, 0.5 / length)
-        stride = min(0.15 / max(waveform.bandwidth, TINY), MARGIN / (2 * _STEPS))
-        fraction = fraction + xp.clip(step[:, 1], -stride, stride)
+        typical = np.abs(residual).sum(axis=1) / (counts + TINY)
+        residual = clip_magnitude(residual, waveform.allowance * typical[:, None], CPU)
+        step = residual.view(np.float32) @ waveform.corrector
+        offset = offset + np.clip(step[:, 0], -0.5 / length, 0.5 / length)
+        fraction = fraction + np.clip(step[:, 1], -waveform.stride, waveform.stride)
     match = power(straight @ samples.conj()) / ((power(straight) * seen).sum(axis=1) * (seen @ power(samples)) + TINY)
-    return Aligned(Position(whole + fraction, wrapped(offset), match), gain, residual)
-
-
-def align(rows: Array, waveform: Waveform, backend: Backend = CPU) -> Aligned:
-    return refine(rows, waveform, search(rows, waveform, backend), backend)
+    noise = np.where(counts, power(residual).sum(axis=1) / (counts + TINY), 1)
+    return [whole + fraction, wrapped(offset), match, noise, np.angle(gain)], residual

@@ -80,6 +80,18 @@ def autocorrelation(rows: Array, lags: int, backend: Backend) -> Array:
     return backend.fft.ifft(spectrum)[:, :lags] / rows.shape[1]
 
 
+def _lag_window(reach: int) -> np.ndarray:
+    taper = np.hanning(reach + 2)
+    window = np.correlate(taper, taper, "full")[reach + 1 :][:reach] / (taper @ taper)
+    window[1:] *= 2
+    return window.astype(np.float32)
+
+
+def smooth_spectrum(lags: Array, reach: int, size: int, backend: Backend) -> Array:
+    """Blackman and Tukey's estimate from the first `reach` lags. The window keeps it positive."""
+    return backend.xp.maximum(backend.fft.fft(lags[:, :reach] * backend.constant(_lag_window, reach), size).real, 0)
+
+
 def peak_frequency(spectrum: Array, backend: Backend) -> tuple[Array, Array]:
     """The place, between bins, and the height of the highest peak of each row of powers in FFT order."""
     xp, size = backend.xp, spectrum.shape[1]
@@ -92,3 +104,9 @@ def peak_frequency(spectrum: Array, backend: Backend) -> tuple[Array, Array]:
 
 def wrapped(frequencies: Array) -> Array:
     return (frequencies + 0.5) % 1 - 0.5
+
+
+def take_columns(values: Array, places: tuple[int, ...], backend: Backend) -> Array:
+    """With no copy to the device, and no work if that is all of them."""
+    is_all = places == tuple(range(values.shape[1]))
+    return values if is_all else values.take(backend.constant(np.array, places, np.intp), axis=1)

@@ -1,16 +1,19 @@
 """The `components` family: the published transient method's features, for a model that is saved and loaded."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpufp.device import Array, Backend
+from gpufp.device import Array
 from gpufp.errors import UsageError
 from gpufp.features.family import Batch, Block, Family
 from gpufp.features.transient_method import TransientClassifier
 from gpufp.transforms.envelope import BYTES_A_SAMPLE
 from gpufp.transforms.steady_state import Settings
 from gpufp.transforms.turn_on import Window
+
+if TYPE_CHECKING:
+    from gpufp.features.training import Training
 
 
 class Components(Family):
@@ -23,9 +26,10 @@ class Components(Family):
         super().__init__(settings)
         self.learned: dict[str, Any] = {}
 
-    def fit(self, groups: list[np.ndarray], labels: list[np.ndarray] | None, backend: Backend) -> None:
+    def fit(self, training: "Training") -> None:
+        groups = training.groups
         bursts = groups[0] if len(groups) == 1 else [row for rows in groups for row in rows]
-        method = TransientClassifier(device=backend.name)
+        method = TransientClassifier(device=training.backend.name)
         method.set_params(n_components=max(1, min(method.n_components, len(bursts) - 1)))
         try:
             self.learned = method.fit(bursts, np.zeros(len(bursts), int)).state()

@@ -4,16 +4,19 @@ In plain moments the luck of the data hides them. Deciding the symbols first tak
 the pulse are learned, and the family steps aside unless the bursts then prove to hold QPSK or BPSK.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from gpufp.device import CPU, Array, Backend
 from gpufp.features.baseband import TINY, fast_length, peak_frequency, power, squared, tones, without_impulses
-from gpufp.features.carrier import estimate_carrier
-from gpufp.features.family import Batch, Block, Family, training_sample
+from gpufp.features.blind_carrier import blind_carrier
+from gpufp.features.family import Batch, Block, Family
 from gpufp.transforms.steady_state import Settings
+
+if TYPE_CHECKING:
+    from gpufp.features.training import Training
 
 LONGEST = 8192
 FEWEST_SYMBOLS = 32
@@ -49,8 +52,8 @@ class Constellation(Family):
         super().__init__(settings)
         self.modem: Modem | None = None
 
-    def fit(self, groups: list[np.ndarray], labels: list[np.ndarray] | None, backend: Backend) -> None:
-        rows = _centred(training_sample(groups, None, _POOL, LONGEST)[0], CPU)
+    def fit(self, training: "Training") -> None:
+        rows = _centred(training.sample(_POOL, LONGEST)[0], CPU)
         modem = _learn_modem(rows)
         fits = modem is not None and np.median(_measure(rows, modem, CPU)[:, -1]) < _WORST_ERROR
         self.modem = modem if fits else None
@@ -80,8 +83,7 @@ class Constellation(Family):
 
 
 def _centred(rows: Array, backend: Backend) -> Array:
-    rows = without_impulses(rows, backend)
-    return rows * tones(-estimate_carrier(rows, backend), 0, rows.shape[1], backend)
+    return without_impulses(rows, backend) * tones(-blind_carrier(rows, backend).frequency, 0, rows.shape[1], backend)
 
 
 def _learn_modem(rows: np.ndarray) -> Modem | None:

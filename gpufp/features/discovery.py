@@ -1,24 +1,24 @@
-"""Learns the waveforms that bursts have in common, and which part of a burst each one fills. It knows no protocol.
+"""Learns the waveforms that bursts have in common, and which part of a burst each one fills. It knows no protocol."""
 
-It reads a few hundred bursts, on the host, so that a model does not depend on the device that trained it.
-"""
-
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from gpufp.device import CPU, Array
-from gpufp.features.alignment import Position, Waveform, align, cut_out, search, straighten
-from gpufp.features.baseband import TINY, autocorrelation, power, tones, wrapped
+from gpufp.batching import map_batches
+from gpufp.device import CPU, Backend
+from gpufp.features.alignment import Aligned, align, cut_out, straighten
+from gpufp.features.baseband import TINY, autocorrelation, power, wrapped
+from gpufp.features.blind_carrier import blind_carrier
+from gpufp.features.waveform import PLAUSIBLE, STEPS, Waveform, Waveforms, evidence
 
 FEWEST_BURSTS = 4
 SHORTEST = 32
 MOST_WAVEFORMS = 6
 CERTAIN = 20.0
 """The evidence, in nats, that a search through unrelated bursts all but never finds."""
-PLAUSIBLE = 12.0
 _SEEDS, _JURY, _AVERAGED = 3, 12, 96
 _ROUNDS = 3
 _MEMBER = 0.5
@@ -27,50 +27,94 @@ _RAREST = 0.02
 _COVERAGE = 0.8
 _MEMORY_LAGS = 64
 _TIE_CELLS = 64
+_MISLABELLED = 0.15
+"""Wrong labels do not explain this share of an emitter's bursts."""
 
 
-class Found(NamedTuple):
-    waveform: Waveform
-    freedom: float
-    """How many independent samples its fixed part holds."""
+@dataclass(frozen=True)
+class Pool:
+    """A few hundred shuffled host rows without impulses, their emitters if known, and where to align them."""
+
+    rows: np.ndarray
+    emitters: np.ndarray | None
+    backend: Backend
+
+    @cached_property
+    def lags(self) -> np.ndarray:
+        """The mean square of the autocorrelation."""
+        count = min(_MEMORY_LAGS, self.rows.shape[1] // 8)
+        return power(autocorrelation(self.rows[:_AVERAGED], count, CPU)).mean(axis=0)
+
+    @cached_property
+    def memory(self) -> float:
+        """How many samples hold as much as one independent sample."""
+        return float(2 * self.lags.sum() - 1)
+
+    def align(self, rows: np.ndarray, waveforms: Sequence[Waveform], steps: int = STEPS) -> Aligned:
+        """On the host, whatever device did the work."""
+        known, backend = Waveforms(waveforms), self.backend
+        row_bytes = known.row_bytes(rows.shape[1])
+        return Aligned(
+            *map_batches(lambda some: align(some, known, backend, steps), rows, backend, row_bytes=row_bytes, host=True)
+        )
+
+    def match(self, rows: np.ndarray, waveform: Waveform) -> np.ndarray:
+        return self.align(rows, [waveform], 1).match
+
+    def is_covered(self, waveforms: Sequence[Waveform], aligned: Aligned) -> bool:
+        freedom = np.array([waveform.freedom for waveform in waveforms])[aligned.which]
+        return bool(np.mean(evidence(aligned.match, freedom) > PLAUSIBLE) >= _COVERAGE)
 
 
-def evidence(match: Array, freedom: float, xp: Any = np) -> Array:
-    """The log likelihood ratio of a match against chance. Matches above 95 % are no surer: few symbols fit anything."""
-    return -freedom * xp.log(1 - xp.minimum(match, 0.95))
-
-
-def learn_waveforms(rows: np.ndarray, emitters: np.ndarray | None) -> list[Found]:
-    """The waveforms of shuffled `rows`, on one scale of frequency. None, if they leave many rows unexplained."""
-    memory = 2 * power(autocorrelation(rows[:_AVERAGED], min(_MEMORY_LAGS, rows.shape[1] // 8), CPU)).mean(0).sum() - 1
-
-    found = _each_waveform(rows, memory)
+def learn_waveforms(pool: Pool) -> list[Waveform]:
+    """The pool's waveforms, on one scale of frequency. None, if they leave many rows unexplained."""
+    found = _each_waveform(pool)
     if not found:
         return []
-    positions = [search(rows, each.waveform) for each in found]
-    if _names_emitters(positions, emitters) or not _covers(found, positions):
-        # What differs between these bursts is their content, so only the part that all of them share is safe to use.
-        shared = _average(rows[:_AVERAGED], found[0].waveform, memory, member=0)
-        if shared and _covers([shared], [search(rows, shared.waveform)]):
+    aligned = pool.align(pool.rows, found)
+    if pool.is_covered(found, aligned) and _are_sent_alike(aligned, pool.emitters):
+        return _tied(found, aligned, np.zeros(len(pool.rows)) if pool.emitters is None else pool.emitters)
+    # What differs between these bursts is their content, so only the part that all of them share is safe to use.
+    # It is looked for first where they lie already, since a repeated symbol also matches elsewhere.
+    near = _near(aligned.delay[aligned.match >= np.median(aligned.match)])
+    for reach in dict.fromkeys((min(near, found[0].reach), found[0].reach)):
+        shared = _average(pool, pool.rows[:_AVERAGED], replace(found[0], reach=reach), member=0)
+        if shared and pool.is_covered([shared], pool.align(pool.rows, [shared], 1)):
             return [shared]
-    if not _covers(found, positions):
-        return []
-    return found if len(found) == 1 else _tied(found, rows, np.zeros(len(rows)) if emitters is None else emitters)
+    return []
 
 
-def _each_waveform(rows: np.ndarray, memory: float) -> list[Found]:
-    found: list[Found] = []
-    left = rows
+def settled(pool: Pool, waveforms: Sequence[Waveform]) -> Waveforms:
+    """With their zero of frequency at the carrier, and a first search where the pool's rows lie."""
+    aligned = pool.align(pool.rows, waveforms)
+    some = slice(_AVERAGED)
+    # A signal that fills the band has no centre to find, so its typical carrier is taken to lie at the rows' zero.
+    has_centre = pool.lags[1] > 0.05 * pool.lags[0]
+    carriers = blind_carrier(pool.rows[some], CPU).frequency if has_centre else 0
+    turns = np.exp(2j * np.pi * (carriers - aligned.offset[some]).astype(float))
+    shift = (np.angle(turns.sum()) + np.median(np.angle(turns * turns.sum().conj()))) / (2 * np.pi)
+    reach = pool.rows.shape[1] // 4
+    near, enough = min(_near(aligned.delay), reach), 0.9 * float(np.quantile(aligned.match, 0.1))
+    return Waveforms(replace(each.retuned(-shift), reach=reach, near=near, enough=enough) for each in waveforms)
+
+
+def _near(delays: np.ndarray) -> int:
+    return int(1.5 * np.quantile(np.abs(delays), 0.9)) + 4
+
+
+def _each_waveform(pool: Pool) -> list[Waveform]:
+    found: list[Waveform] = []
+    left = pool.rows
     for _ in range(MOST_WAVEFORMS):
-        if len(left) < max(FEWEST_BURSTS, _RAREST * len(rows)):
+        if len(left) < max(FEWEST_BURSTS, _RAREST * len(pool.rows)):
             break
-        new = _average(left[:_AVERAGED], _best_seed(left, memory), memory, _MEMBER)
+        new = _average(pool, left[:_AVERAGED], _best_seed(pool, left), _MEMBER)
         if new is None:
             break
         # Weak or echoing bursts match less well, but their waveform is no new one.
-        if not any(search(_as_row(new.waveform), old.waveform).match[0] > 0.6 for old in found):
+        if not any(pool.match(np.pad(new.fixed, (new.start, 0))[None], old)[0] > 0.6 for old in found):
             found.append(new)
-        left = left[~_members(search(left, new.waveform).match, _MEMBER)]
+        left = left[~_members(pool.match(left, new), _MEMBER)]
     return found
 
 
@@ -78,21 +122,27 @@ def _members(match: np.ndarray, share: float) -> np.ndarray:
     return match >= share * np.quantile(match, 0.85)
 
 
-def _covers(found: list[Found], positions: list[Position]) -> bool:
-    sureness = [evidence(position.match, each.freedom) for each, position in zip(found, positions, strict=True)]
-    return bool(np.mean(np.max(sureness, axis=0) > PLAUSIBLE) >= _COVERAGE)
+def _are_sent_alike(aligned: Aligned, emitters: np.ndarray | None) -> bool:
+    """Whether emitters that send several waveforms link them all. If not, a waveform says who sent it."""
+    used, which = np.unique(aligned.which, return_inverse=True)
+    if emitters is None or len(used) == 1 or np.ptp(emitters) == 0:
+        return True
+    emitters = np.unique(emitters, return_inverse=True)[1]
+    counts = np.zeros((emitters.max() + 1, len(used)))
+    np.add.at(counts, (emitters, which), 1)
+    # A rare waveform may be another emitter's burst under the wrong label. Then it is on that emitter's carrier.
+    is_usual = counts >= np.maximum(_MISLABELLED * counts.sum(axis=1, keepdims=True), 2)
+    is_explained = np.zeros(len(which), bool)
+    for emitter, index in np.argwhere(is_usual):
+        own = aligned.offset[(emitters == emitter) & (which == index)]
+        is_explained |= (which == index) & (np.abs(aligned.offset - np.median(own)) <= np.ptp(own))
+    unexplained = np.zeros_like(counts)
+    np.add.at(unexplained, (emitters, which), ~is_explained)
+    sends = is_usual | (unexplained > counts / 2)
+    return bool(np.linalg.matrix_power(sends.T @ sends, len(used)).all())
 
 
-def _names_emitters(positions: list[Position], emitters: np.ndarray | None) -> bool:
-    """Whether there are several waveforms and one is a single emitter's own, as when it holds an address."""
-    if emitters is None or len(positions) < 2:
-        return False
-    best = np.argmax([position.match for position in positions], axis=0)
-    purities = [np.bincount(emitters[best == index]).max() / np.sum(best == index) for index in np.unique(best)]
-    return bool(np.median(purities) > 0.9)
-
-
-def _best_seed(rows: np.ndarray, memory: float) -> Waveform:
+def _best_seed(pool: Pool, rows: np.ndarray) -> Waveform:
     """The longest piece of one burst that others surely hold too, or else the likeliest piece."""
     length = rows.shape[1]
     jury = rows[_SEEDS : _SEEDS + _JURY] if len(rows) >= 2 * _SEEDS else rows[1:]
@@ -105,7 +155,7 @@ def _best_seed(rows: np.ndarray, memory: float) -> Waveform:
         for seed in seeds:
             for start in starts:
                 piece = Waveform(seed[start : start + width], np.ones(width), start, length // 4)
-                tried.append((evidence(np.quantile(search(jury, piece).match, 0.75), width / memory), piece))
+                tried.append((evidence(np.quantile(pool.match(jury, piece), 0.75), width / pool.memory), piece))
         sureness, best = max(tried, key=lambda pair: pair[0])
         if sureness > CERTAIN or width < length // 16:
             break
@@ -113,29 +163,28 @@ def _best_seed(rows: np.ndarray, memory: float) -> Waveform:
     return best
 
 
-def _average(rows: np.ndarray, waveform: Waveform, memory: float, member: float) -> Found | None:
+def _average(pool: Pool, rows: np.ndarray, waveform: Waveform, member: float) -> Waveform | None:
     """Aligns, averages and keeps the part on which the bursts agree, a few times over."""
     for _ in range(_ROUNDS):
-        position, gain, _ = align(rows, waveform)
-        chosen = _members(position.match, member)
+        aligned = pool.align(rows, [waveform])
+        chosen = _members(aligned.match, member)
         if chosen.sum() < FEWEST_BURSTS - 1:
             return None
-        whole = _whole_bursts(rows[chosen], waveform, position.rows(chosen))
-        waveform = _agreed_part(whole * np.exp(-1j * np.angle(gain[chosen]))[:, None], waveform.reach)
+        typical = round(float(np.median(aligned.delay[chosen])))
+        waveform = _agreed_part(laid_over(rows[chosen], waveform, aligned.rows(chosen), typical), waveform.reach)
         if len(waveform.samples) < SHORTEST // 2:
             return None
-    found = Found(waveform, float(np.count_nonzero(waveform.weights) / memory))
-    match, own_share = np.median(search(rows[chosen], waveform).match), 1 / chosen.sum()
-    return found if evidence((match - own_share) / (1 - own_share), found.freedom) > CERTAIN else None
+    waveform = replace(waveform, freedom=np.count_nonzero(waveform.weights) / pool.memory)
+    match, own_share = np.median(pool.match(rows[chosen], waveform)), 1 / chosen.sum()
+    return waveform if evidence((match - own_share) / (1 - own_share), waveform.freedom) > CERTAIN else None
 
 
-def _whole_bursts(rows: np.ndarray, waveform: Waveform, position: Position) -> np.ndarray:
-    """Rows laid over one another, where the typical one already lies, with the phase of the waveform's centre kept."""
-    typical = round(float(np.median(position.delay)))
-    whole = np.floor(position.delay)
-    pieces = cut_out(rows, whole, -typical, rows.shape[1], 2 * waveform.reach, CPU)
-    centre = waveform.start + (len(waveform.samples) - 1) / 2 + typical
-    return straighten(pieces, position.delay - whole, position.offset, centre, CPU)
+def laid_over(rows: np.ndarray, waveform: Waveform, aligned: Aligned, delay: int = 0) -> np.ndarray:
+    """Whole rows with the waveform's carrier and phase, all at the same `delay`."""
+    whole = np.floor(aligned.delay)
+    centre = waveform.start + (len(waveform.samples) - 1) / 2 + delay
+    bursts = straighten(cut_out(rows, whole - delay, rows.shape[1]), aligned.delay - whole, aligned.offset, centre)
+    return bursts * np.exp(-1j * aligned.phase)[:, None]
 
 
 def _agreed_part(bursts: np.ndarray, reach: int) -> Waveform:
@@ -162,29 +211,17 @@ def _agreed_part(bursts: np.ndarray, reach: int) -> Waveform:
     turn = np.vdot(samples[:-1], samples[1:])
     # Frequencies count from the middle of the spectrum, unless it is so wide as to have none.
     centre = np.angle(turn) / (2 * np.pi) if abs(turn) > 0.3 * is_fixed.sum() else 0.0
-    return _retuned(Waveform(samples, weights[first : last + 1], int(first), reach), -centre)
+    return Waveform(samples, weights[first : last + 1], int(first), reach).retuned(-centre)
 
 
-def _retuned(waveform: Waveform, shift: float) -> Waveform:
-    tone = tones(np.array([shift]), waveform.time[0], len(waveform.samples), CPU)[0]
-    return replace(waveform, samples=(waveform.samples * tone).astype(np.complex64))
-
-
-def _as_row(waveform: Waveform) -> np.ndarray:
-    return np.pad(waveform.fixed, (waveform.start, 0))[None]
-
-
-def _tied(found: list[Found], rows: np.ndarray, emitters: np.ndarray) -> list[Found]:
+def _tied(found: list[Waveform], aligned: Aligned, emitters: np.ndarray) -> list[Waveform]:
     """Each waveform has a zero of frequency of its own. Emitters that send several show how the zeros lie."""
-    positions = [align(rows, each.waveform).position for each in found]
-    best = np.argmax([position.match for position in positions], axis=0)
-    offsets = np.choose(best, [position.offset for position in positions])
-    tied = found[:1]
-    for index, (waveform, freedom) in enumerate(found[1:], 1):
-        earlier, own = best < index, best == index
+    offsets, tied = aligned.offset.astype(float), found[:1]
+    for index, waveform in enumerate(found[1:], 1):
+        earlier, own = aligned.which < index, aligned.which == index
         shift = _overlaying_shift(offsets[earlier], offsets[own], emitters[earlier][:, None] == emitters[own])
         offsets[own] += shift
-        tied.append(Found(_retuned(waveform, -shift), freedom))
+        tied.append(waveform.retuned(-shift))
     return tied
 
 

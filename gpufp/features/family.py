@@ -1,13 +1,17 @@
 """What a feature family is, and the batch that it works on."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from gpufp.device import Array, Backend
+from gpufp.features.alignment import Aligned, align
+from gpufp.features.keying import Keying, measure_keying
+from gpufp.features.waveform import Waveforms
 from gpufp.transforms.steady_state import Analysis, Settings
+
+if TYPE_CHECKING:
+    from gpufp.features.training import Training
 
 
 class Block(NamedTuple):
@@ -33,6 +37,19 @@ class Batch:
     """complex64 or float32 [rows, samples] of unit mean power, at least 16 samples long. Never write to them."""
     backend: Backend
     analysis: Analysis
+    _stages: dict[Hashable, Any] = field(default_factory=dict)
+
+    def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if key not in self._stages:
+            self._stages[key] = make()
+        return self._stages[key]
+
+    def aligned(self, waveforms: Waveforms) -> Aligned:
+        return self._once(waveforms, lambda: align(self.rows, waveforms, self.backend))
+
+    @property
+    def keying(self) -> Keying:
+        return self._once("keying", lambda: measure_keying(self.rows, self.backend))
 
 
 class Family:
@@ -41,6 +58,8 @@ class Family:
     name: ClassVar[str]
     learns: ClassVar[bool] = False
     """Whether `fit` must see training bursts before `compute`."""
+    reads_payload: ClassVar[bool] = True
+    """Whether it reads whatever its rows hold. They then end before any content, and lose an ignored carrier."""
     gate: ClassVar[str | None] = None
     """A column that is no fingerprint, but passes 1 for a burst on which the others mean nothing."""
 
@@ -49,8 +68,8 @@ class Family:
         self.stepped_aside: str | None = None
         """Why the family does not apply to the training bursts, if `fit` found so. It then gives no columns."""
 
-    def fit(self, groups: list[np.ndarray], labels: list[np.ndarray] | None, backend: Backend) -> None:
-        """Learn from usable unit-power host rows: an array for each length, and their class numbers if known."""
+    def fit(self, training: "Training") -> None:
+        """Learn from the training bursts."""
 
     def names(self) -> list[str]:
         """The columns of `compute`, in order."""
@@ -82,14 +101,3 @@ class Family:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
-
-
-def training_sample(
-    groups: list[np.ndarray], labels: list[np.ndarray] | None, most: int, longest: int
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Up to `most` of what `fit` was given, shuffled and cut to a length that nine in ten of them reach."""
-    lengths = np.repeat([rows.shape[1] for rows in groups], [len(rows) for rows in groups])
-    length = min(int(np.quantile(lengths, 0.1, method="higher")), longest)
-    chosen = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= length))[:most]
-    bursts = [row for rows in groups for row in rows]
-    return np.array([bursts[i][:length] for i in chosen]), None if labels is None else np.concatenate(labels)[chosen]

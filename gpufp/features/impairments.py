@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gpufp.device import Array, Backend
-from gpufp.features.alignment import Waveform, as_floats, delayed, least_squares
-from gpufp.features.baseband import TINY, fast_length, power, wrapped
+from gpufp.device import CPU, Array
+from gpufp.features.baseband import TINY, fast_length, power, tones
+from gpufp.features.waveform import Waveform, delayed, least_squares
 
 FITTED_NAMES = (
     "carrier_offset",
@@ -26,22 +27,34 @@ CELLS, BANDS = 16, 8
 SHAPE_NAMES = tuple(f"residual_{part}_{cell:02}" for cell in range(CELLS) for part in ("amplitude", "phase"))
 RESPONSE_NAMES = tuple(f"response_{part}_{band}" for band in range(BANDS) for part in ("gain", "phase"))
 NAMES = (*FITTED_NAMES, *NOISE_NAMES, *SHAPE_NAMES, "residual_level", *RESPONSE_NAMES)
+LINEAR_NAMES = (*FITTED_NAMES, *SHAPE_NAMES, *RESPONSE_NAMES)
 
 _TAPS = np.arange(-3, 4)
 _RIDGE = 1e-3
 _TAP_RIDGE = 1e-2
-_EQUALISER_FLOOR = 0.05
-"""Stops the equaliser from raising the noise in a notch without limit."""
 
 
 def find_carrier(waveform: Waveform, residuals: np.ndarray) -> float:
     """Where the carrier lies in the waveform's band: leakage shows there, and the IQ image mirrors about it."""
     size = fast_length(8 * len(waveform.samples))
-    leakage = power(np.fft.fft(residuals, size)).mean(axis=0)
-    image = power(np.fft.fft(residuals * waveform.fixed, size)).mean(axis=0)
+    leakage = power(np.fft.fft(residuals, size)).sum(axis=0)
+    image = power(np.fft.fft(residuals * waveform.fixed, size)).sum(axis=0)
     frequencies = np.fft.fftfreq(size)
     strength = leakage + image[2 * np.arange(size) % size] / (power(waveform.fixed) ** 2).mean()
     return float(frequencies[(strength * (np.abs(frequencies) <= waveform.bandwidth)).argmax()])
+
+
+def has_receiver_spur(residuals: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether a line stays at the rows' zero, wherever the carrier is. Measures that see it then carry the carrier."""
+    at_zero = power((residuals * tones(offsets, 0, residuals.shape[1], CPU)).sum(axis=1)).mean()
+    return bool(at_zero > max(1.5 * power(residuals.sum(axis=1)).mean(), 10 * power(residuals).sum(axis=1).mean()))
+
+
+def phase_noise(shape: Array, xp: Any) -> Array:
+    """[row, NOISE_NAMES]. Receiver noise moves amplitude and phase alike, so their ratio shows the oscillator's own."""
+    cells = shape.reshape(-1, CELLS, 2)
+    wander = xp.stack([((cells[:, gap:] - cells[:, :-gap]) ** 2).mean(axis=1) for gap in (1, CELLS // 4)], 1) + 1e-12
+    return xp.log(wander[..., 1] / wander[..., 0])
 
 
 @dataclass(frozen=True)
@@ -59,7 +72,7 @@ class Gauge:
         return _TAPS * np.clip(1 / (6 * self.waveform.bandwidth + TINY), 1, len(self.waveform.samples) / 32 + 1)
 
     @cached_property
-    def _filter_basis(self) -> np.ndarray:
+    def filter_basis(self) -> np.ndarray:
         echoes = delayed(self.waveform.samples, self.tap_delays)
         return np.stack([echoes, 1j * echoes], axis=1).reshape(-1, echoes.shape[1])
 
@@ -74,17 +87,25 @@ class Gauge:
         return np.array([*ramps, image, 1j * image, tone, 1j * tone, compression, 1j * compression])
 
     @cached_property
-    def _tap_solver(self) -> np.ndarray:
-        return least_squares(self._filter_basis, self.waveform.weights, _TAP_RIDGE).astype(np.float32)
+    def tap_solver(self) -> np.ndarray:
+        return least_squares(self.filter_basis, self.waveform.weights, _TAP_RIDGE).astype(np.float32)
 
     @cached_property
-    def _matrix(self) -> np.ndarray:
-        """Everything that is linear in the residual, in one product: faults, shape, then response."""
-        waveform, weights = self.waveform, self.waveform.weights
-        nuisance = np.array([*self._filter_basis, waveform.slope, self._fault_basis[0]])
+    def _nuisance(self) -> np.ndarray:
+        waveform = self.waveform
+        return np.array([*self.filter_basis, waveform.slope, 2j * np.pi * waveform.time * waveform.samples])
+
+    @cached_property
+    def offset_correction(self) -> np.ndarray:
+        """Alignment has all but found the offset. This undoes what echoes added; fitting the faults too is noisier."""
+        return least_squares(self._nuisance, self.waveform.weights, _RIDGE)[:, -1] - self.waveform.corrector[:, 0]
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """[2 * sample, LINEAR_NAMES]: takes a residual, seen as floats, to its measures."""
+        waveform, weights, nuisance = self.waveform, self.waveform.weights, self._nuisance
         faults = least_squares(np.r_[self._fault_basis, nuisance[:-1]], weights, _RIDGE)[:, : len(FITTED_NAMES)]
-        # Alignment has all but found the offset. This undoes what echoes added; fitting the faults too is noisier.
-        faults[:, 0] = least_squares(nuisance, weights, _RIDGE)[:, -1] - waveform.corrector[:, 0]
+        faults[:, 0] = self.offset_correction
 
         # Cells are narrower at the start, where a transmitter is still settling.
         cells = (np.linspace(0, 1, len(weights), endpoint=False) ** (2 / 3) * CELLS).astype(int)
@@ -96,28 +117,6 @@ class Gauge:
         bands = np.minimum(spread / spread[-1] * BANDS, BANDS - 1).astype(int)
         response = _projections(np.fft.ifft(np.fft.ifftshift(spectrum * (bands == np.arange(BANDS)[:, None]), axes=1)))
         return np.concatenate([faults, shape, response], axis=1).astype(np.float32)
-
-    def measure(self, residuals: Array, backend: Backend) -> Array:
-        """[row, NAMES]. The offset is a correction to that of the alignment."""
-        xp = backend.xp
-        linear = as_floats(residuals, backend) @ backend.asarray(self._matrix)
-        first, last = len(FITTED_NAMES), len(FITTED_NAMES) + len(SHAPE_NAMES)
-        shape = linear[:, first:last].reshape(-1, CELLS, 2)
-        # Receiver noise moves amplitude and phase alike, so their ratio shows the oscillator's own.
-        wander = [((shape[:, gap:] - shape[:, :-gap]) ** 2).mean(axis=1) + 1e-12 for gap in (1, CELLS // 4)]
-        noise = [xp.log(each[:, 1:] / each[:, :1]) for each in wander]
-        level = xp.log(power(residuals).mean(axis=1, keepdims=True) + 1e-12)
-        return xp.concatenate([linear[:, :first], *noise, linear[:, first:last], level, linear[:, last:]], axis=1)
-
-    def inverse_channel(self, residuals: Array, offsets: Array, size: int, backend: Backend) -> Array:
-        """[row, bin] gains that undo each row's echoes, for an FFT of `size`."""
-        xp = backend.xp
-        taps = (as_floats(residuals, backend) @ backend.asarray(self._tap_solver)).view(np.complex64)
-        frequencies = wrapped(xp.fft.fftfreq(size) - offsets[:, None]).astype(np.float32)
-        response = xp.ones(frequencies.shape, np.complex64)
-        for tap, delay in enumerate(self.tap_delays):
-            response += taps[:, tap, None] * xp.exp(np.complex64(-2j * np.pi * delay) * frequencies)
-        return response.conj() / (power(response) + _EQUALISER_FLOOR)
 
 
 def _projections(pieces: np.ndarray) -> np.ndarray:

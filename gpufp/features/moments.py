@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from gpufp.device import Array, Backend
-from gpufp.features.baseband import TINY, autocorrelation, fast_length, power, tones, without_impulses
-from gpufp.features.carrier import estimate_carrier
+from gpufp.features.baseband import TINY, fast_length, power, smooth_spectrum, tones, without_impulses
+from gpufp.features.blind_carrier import blind_carrier
 from gpufp.features.family import Batch, Block, Family
 
 LONGEST = 16384
@@ -43,15 +43,15 @@ class Moments(Family):
     def compute(self, batch: Batch) -> Array:
         backend, xp = batch.backend, batch.backend.xp
         first = max(batch.rows.shape[1] - LONGEST, 0) // 2
-        rows = without_impulses(batch.rows[:, first : first + LONGEST], backend)
-        carrier = estimate_carrier(rows, backend)
-        lags = autocorrelation(rows, _LAGS[-1] + 1, backend)
+        rows = batch.rows[:, first : first + LONGEST]
+        carrier, lags = blind_carrier(rows, backend, _LAGS[-1] + 1)
+        rows = without_impulses(rows, backend)
         centred = _band_limited(rows, lags, backend) * tones(-carrier, 0, rows.shape[1], backend)
         parts = [
             carrier[:, None],
             xp.stack(_statistics(centred, backend), axis=1),
             xp.abs(lags[:, list(_LAGS)]) / (xp.abs(lags[:, 1:2]) + 0.05),
-            xp.log(xp.fft.fftshift(_smooth_spectrum(lags, _BANDS // 2, _BANDS, backend), axes=1) + 1e-4),
+            xp.log(xp.fft.fftshift(smooth_spectrum(lags, _BANDS // 2, _BANDS, backend), axes=1) + 1e-4),
             _cycles(centred, backend),
         ]
         return xp.concatenate(parts, axis=1).astype(np.float32)
@@ -60,19 +60,11 @@ class Moments(Family):
         return 128 * max(min(length, LONGEST), 256)
 
 
-def _smooth_spectrum(lags: Array, reach: int, size: int, backend: Backend) -> Array:
-    """Blackman and Tukey's estimate from the first `reach` lags. The window keeps it positive."""
-    taper = np.hanning(reach + 2)
-    window = np.correlate(taper, taper, "full")[reach + 1 :][:reach] / (taper @ taper)
-    window[1:] *= 2
-    return backend.xp.maximum(backend.fft.fft(lags[:, :reach] * backend.asarray(window, np.float32), size).real, 0)
-
-
 def _band_limited(rows: Array, lags: Array, backend: Backend) -> Array:
     """Rows of unit power without the noise outside their own band, which would swamp every higher moment."""
     xp, length = backend.xp, rows.shape[1]
     size = fast_length(max(length, _BANDS))
-    spectrum = _smooth_spectrum(lags, _BANDS, size, backend)
+    spectrum = smooth_spectrum(lags, _BANDS, size, backend)
     weak = spectrum / (spectrum + spectrum.max(axis=1, keepdims=True) + TINY)
     limited = backend.fft.ifft(backend.fft.fft(rows, size) * weak**2)[:, :length]
     return limited / xp.sqrt(power(limited).mean(axis=1, keepdims=True) + TINY)

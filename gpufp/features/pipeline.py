@@ -15,7 +15,7 @@ from gpufp.transforms.segments import MIN_SAMPLES, STATUS_NAMES, Status, as_rows
 from gpufp.transforms.steady_state import Analysis, Settings
 
 DEFAULT_FEATURES = ("entropies", "profiles")
-AUTO_FEATURES = ("carrier", "reference", "constellation", "transient")
+AUTO_FEATURES = ("carrier", "reference", "settling", "pulses", "constellation", "transient")
 """What a model is offered unless the user names families."""
 # Each family's module and class. A module is imported only when its family is asked for.
 FAMILIES = {
@@ -24,6 +24,8 @@ FAMILIES = {
     "published": "spectral.Published",
     "carrier": "carrier.Carrier",
     "reference": "reference.Reference",
+    "settling": "settling.Settling",
+    "pulses": "pulses.Pulses",
     "moments": "moments.Moments",
     "constellation": "constellation.Constellation",
     "components": "components.Components",
@@ -31,7 +33,14 @@ FAMILIES = {
 }
 
 Prepare = Callable[[Array, Backend], Array]
-"""Takes unit-power rows on the device to those that the families see."""
+
+
+class Preparation(NamedTuple):
+    """What is done to unit-power rows on the device before families see them."""
+
+    for_all: Prepare | None = None
+    for_readers: Prepare | None = None
+    """Next, for the families that would read a payload."""
 
 
 class Rows(NamedTuple):
@@ -113,7 +122,7 @@ def usable_bursts(groups: list[Rows], backend: Backend) -> tuple[list[np.ndarray
 
 
 def features_of_rows(
-    families: Sequence[Family], rows: Array, backend: Backend, *, host: bool, prepare: Prepare | None = None
+    families: Sequence[Family], rows: Array, backend: Backend, *, host: bool, prepare: Preparation | None = None
 ) -> tuple[Array, Array]:
     """float32 [rows, features], and each row's `Status`, for rows of one length."""
     count, length = rows.shape
@@ -122,23 +131,30 @@ def features_of_rows(
         xp, columns = np if host else backend.xp, sum(len(family.names()) for family in families)
         return xp.full((count, columns), np.nan, np.float32), xp.full(count, int(Status.SHORT), np.uint8)
 
+    for_all, for_readers = prepare or Preparation()
+    for_readers = for_readers if any(family.reads_payload for family in families) else None
+
     def work(samples: Array) -> tuple[Array, Array]:
         unit, _, status = normalise(samples, backend)
         if not families:
             return backend.xp.empty((len(unit), 0), np.float32), status
-        unit = prepare(unit, backend) if prepare else unit
-        batch = Batch(unit, backend, Analysis(unit, families[0].settings, backend))
-        values = backend.xp.concatenate([family.compute(batch) for family in families], 1)
+        unit = for_all(unit, backend) if for_all else unit
+        whole = clear = Batch(unit, backend, Analysis(unit, families[0].settings, backend))
+        if for_readers:
+            unit = for_readers(unit, backend)
+            clear = Batch(unit, backend, Analysis(unit, families[0].settings, backend))
+        parts = [family.compute(clear if family.reads_payload else whole) for family in families]
+        values = backend.xp.concatenate(parts, 1) if parts[1:] else parts[0]
         return blank_unusable(values, status, backend), status
 
     row_bytes = max((family.row_bytes(length) for family in families), default=32 * length)
-    row_bytes = max(row_bytes, 128 * length) if prepare else row_bytes
+    row_bytes = max(row_bytes, 128 * length) if for_all or for_readers else row_bytes
     values, status = map_batches(work, rows, backend, row_bytes=row_bytes, host=host)
     return values, status
 
 
 def compute_features(
-    families: Sequence[Family], groups: list[Rows], backend: Backend, *, host: bool, prepare: Prepare | None = None
+    families: Sequence[Family], groups: list[Rows], backend: Backend, *, host: bool, prepare: Preparation | None = None
 ) -> tuple[Array, Array]:
     """As `features_of_rows`, for bursts of any lengths, in their first order."""
     parts = [features_of_rows(families, samples, backend, host=host, prepare=prepare) for _, samples in groups]

@@ -1,6 +1,6 @@
 """The `transient` family: how the amplitude and the frequency settle after a turn-on."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.fft import next_fast_len
@@ -10,6 +10,9 @@ from gpufp.features.family import Batch, Block, Family
 from gpufp.transforms.envelope import BYTES_A_SAMPLE, analytic
 from gpufp.transforms.steady_state import Settings
 from gpufp.transforms.turn_on import Window, align, cell_means, samples_from, survey
+
+if TYPE_CHECKING:
+    from gpufp.features.training import Training
 
 _LEAST_SHARE = 0.8
 _CELLS = 24
@@ -31,13 +34,13 @@ class Transient(Family):
         super().__init__(settings)
         self.window: Window | None = None
 
-    def fit(self, groups: list[np.ndarray], labels: list[np.ndarray] | None, backend: Backend) -> None:
-        share, window = survey(groups, backend)
+    def fit(self, training: "Training") -> None:
+        share, window = survey(training.groups, training.backend)
         if window is None or share < _LEAST_SHARE:
             self.window = None
             self.stepped_aside = (
                 f"{share:.0%} of the bursts show a turn-on edge, and it needs {_LEAST_SHARE:.0%}. "
-                "Cut them with some quiet before the signal"
+                "Give whole captures, in which the quiet before each burst is kept"
             )
         else:
             self.window = Window(window.before, min(window.after, _LONGEST_SETTLING * window.before))

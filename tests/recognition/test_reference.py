@@ -3,17 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.device import CPU
 from gpufp.errors import GpufpWarning, UsageError
-from gpufp.features.alignment import Waveform, align
-from gpufp.features.baseband import without_impulses
+from gpufp.features.alignment import align
 from gpufp.features.extractor import FeatureExtractor
+from gpufp.features.waveform import Waveform, Waveforms
 from gpufp.simulate import labelled_bursts
 from tests.recognition.signals import Multitone, columns, noise, received
 
 TIME = np.arange(512.0)
 SIGNAL = Multitone(0)
 CLEAN = SIGNAL(TIME)
+MIDDLE = Waveforms([Waveform(CLEAN[100:400], np.ones(300), 100, 100)])
 
 
 def fitted(x, y=None, **options):
@@ -28,7 +28,7 @@ def test_alignment_finds_any_delay_and_offset(backend):
     rng = np.random.default_rng(1)
     delays, offsets = rng.uniform(-90, 90, 12), rng.uniform(-0.5, 0.5, 12)
     x = received(SIGNAL(TIME - delays[:, None]), offsets, 30, rng)
-    position = align(backend.asarray(x), Waveform(CLEAN[100:400], np.ones(300), 100, 100), backend).position
+    position = align(backend.asarray(x), MIDDLE, backend)
     np.testing.assert_allclose(backend.to_host(position.delay), delays, atol=0.02)
     np.testing.assert_allclose(backend.to_host(position.offset), offsets, atol=1e-5)
     np.testing.assert_allclose(backend.to_host(position.match), 0.999, atol=0.002)
@@ -37,7 +37,7 @@ def test_alignment_finds_any_delay_and_offset(backend):
 @given(st.floats(-60, 60), st.floats(-0.49, 0.49), st.floats(1e-3, 1e3))
 def test_alignment_is_exact_without_noise(delay, offset, gain):
     x = gain * received(SIGNAL(TIME[None] - delay), offset, 100, np.random.default_rng(0))
-    position = align(without_impulses(x, CPU), Waveform(CLEAN[100:400], np.ones(300), 100, 100)).position
+    position = align(x, MIDDLE)
     assert position.delay[0] == pytest.approx(delay, abs=0.01)
     assert position.offset[0] == pytest.approx(offset, abs=3e-6)
 

@@ -1,0 +1,90 @@
+"""The training bursts, with what several families learn from them alike."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpufp.device import CPU, Backend
+from gpufp.features import keying
+from gpufp.features.alignment import Aligned
+from gpufp.features.baseband import without_impulses
+from gpufp.features.content import first_content, without_content
+from gpufp.features.discovery import FEWEST_BURSTS, SHORTEST, Pool, learn_waveforms, settled
+from gpufp.features.waveform import LONGEST, Waveforms
+
+_POOL, _POOLED_EMITTERS = 384, 48
+_KEYING_ROWS = 96
+
+
+@dataclass(frozen=True)
+class Training:
+    groups: list[np.ndarray]
+    """Usable host rows of unit power: an array for each length."""
+    emitters: np.ndarray | None
+    """The number of each row's emitter, through all the groups."""
+    backend: Backend
+
+    def sample(self, most: int, longest: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Up to `most` rows, from emitters in turn, cut to a length that nine in ten reach; and their emitters."""
+        lengths = np.repeat([rows.shape[1] for rows in self.groups], [len(rows) for rows in self.groups])
+        length = min(int(np.quantile(lengths, 0.1, method="higher")), longest)
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= length))
+        if self.emitters is not None:
+            emitters = self.emitters[chosen]
+            firsts = np.sort(np.unique(emitters, return_index=True)[1])[:_POOLED_EMITTERS]
+            owns = [chosen[emitters == emitter][:most] for emitter in emitters[firsts]]
+            turns = np.concatenate([np.arange(len(own)) for own in owns])
+            chosen = np.concatenate(owns)[np.argsort(turns, kind="stable")]
+        chosen, bursts = chosen[:most], [row for rows in self.groups for row in rows]
+        return np.array([bursts[i][:length] for i in chosen]), None if self.emitters is None else self.emitters[chosen]
+
+    @cached_property
+    def pool(self) -> Pool:
+        rows, emitters = self.sample(_POOL, LONGEST)
+        return Pool(without_impulses(rows, CPU), emitters, self.backend)
+
+    @cached_property
+    def keying(self) -> keying.Keying | None:
+        """The pulses of some of the bursts, if they are on-off keyed."""
+        found = keying.measure_keying(self.sample(_KEYING_ROWS, keying.LONGEST)[0], CPU)
+        return found if keying.are_keyed(found) else None
+
+    @property
+    def _is_enough(self) -> bool:
+        return len(self.pool.rows) >= FEWEST_BURSTS and self.pool.rows.shape[1] >= SHORTEST
+
+    @cached_property
+    def _parts(self) -> tuple[Waveforms, int | None]:
+        if not self._is_enough:
+            return Waveforms(), None
+        waveforms, payload = without_content(self.pool, learn_waveforms(self.pool))
+        return settled(self.pool, waveforms) if waveforms else Waveforms(), payload
+
+    @property
+    def waveforms(self) -> Waveforms:
+        """What the bursts have in common, without any content. There may be none."""
+        return self._parts[0]
+
+    @property
+    def why_no_waveforms(self) -> str | None:
+        if not self._is_enough:
+            return f"it needs at least {FEWEST_BURSTS} bursts of {SHORTEST} samples"
+        return None if self.waveforms else "the bursts have no waveform in common, such as a preamble"
+
+    @cached_property
+    def aligned(self) -> Aligned:
+        """The pool against `waveforms`, on the host."""
+        return self.pool.align(self.pool.rows, self.waveforms)
+
+    @cached_property
+    def payload(self) -> int | None:
+        """The sample at which content begins. None if the labels show none."""
+        if self.emitters is None or not self._is_enough:
+            return None
+        if self.keying is None:
+            return self._parts[1]
+        # An oscillator that is keyed starts each pulse at any phase, so only envelopes repeat.
+        envelopes = np.abs(self.pool.rows)
+        envelopes -= envelopes.mean(axis=1, keepdims=True)
+        return first_content(replace(self.pool, rows=envelopes.astype(np.complex64)))
