@@ -7,8 +7,10 @@ PyTorch; `network` takes minutes, and runs only when it is named.
 import argparse
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,13 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from benchmarks.measuring import print_markdown
-from benchmarks.recognition_data import LAST_EARLY_FILE, NOISES, SETTINGS, lora, tyres
+from benchmarks.recognition_data import LAST_EARLY_FILE, NOISES, SETTINGS, lora, moved, tyres
 from gpufp import Fingerprinter, cluster, evaluate
 from gpufp.device import CPU, cpu_count
 from gpufp.simulate import Channel, labelled_bursts, make_emitters
 
 DIRECTIONS = (SETTINGS, SETTINGS[::-1])
+SHIFTS_PPM = (0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 Rows = Iterator[list[Any]]
 
 
@@ -84,6 +87,104 @@ def strangers(data: Path) -> Rows:
         yield [name, *cells, f"{wronged.mean():.1f} ({wronged.max():.1f})"]
 
 
+def _shares(verdicts: Any, truth: np.ndarray) -> np.ndarray:
+    """Per cent right, misnamed and unknown."""
+    right, unknown = np.mean(verdicts == truth), np.mean(verdicts == "unknown")
+    return 100 * np.array([right, 1 - right - unknown, unknown])
+
+
+def _cells(shares: Any) -> list[str]:
+    return [f"{abs(share):.1f}" for share in shares]
+
+
+def receiver(data: Path) -> Rows:
+    """LoRa boards in the other setting, with the receiver moved either way: %, mean (worst)"""
+    yield ["Shift, ppm", "Six boards: right", "misnamed", "One board alone: right", "misnamed"]
+    pairs = [(Fingerprinter().fit(*lora(data, trained)), *lora(data, tested)) for trained, tested in DIRECTIONS]
+    rows = []
+    for ppm in SHIFTS_PPM:
+        together, alone = [], []
+        for (model, x, boards), sign in product(pairs, (1, -1)):
+            heard = moved(x, sign * ppm)
+            together.append(_shares(model.identify(heard).emitter, boards))
+            alone += [_shares(model.identify(heard[boards == board]).emitter, board) for board in np.unique(boards)]
+        (right, wrong, _), mean = np.transpose(together), np.mean(alone, axis=0)
+        rows.append([right.mean(), wrong.mean(), *mean[:2]])
+        yield [
+            ppm,
+            f"{right.mean():.1f} ({right.min():.1f})",
+            f"{wrong.mean():.1f} ({wrong.max():.1f})",
+            *_cells(mean[:2]),
+        ]
+    yield ["Mean", *_cells(np.mean(rows, axis=0))]
+
+
+def drifting(data: Path) -> Rows:
+    """LoRa boards in the other setting, taking turns, while the receiver changes: %"""
+    yield ["Receiver", "Right", "Misnamed", "Unknown"]
+    order, time = np.arange(900).reshape(6, -1).T.ravel(), np.linspace(0, 1, 900)
+    pairs = [(Fingerprinter().fit(*lora(data, trained)), *lora(data, tested)) for trained, tested in DIRECTIONS]
+    for name, ppm in (("Drifts by 1 ppm", time), ("Jumps by 2 ppm halfway", 2.0 * (time > 0.5))):
+        shares = [_shares(model.identify(moved(x[order], ppm)).emitter, boards[order]) for model, x, boards in pairs]
+        yield [name, *_cells(np.mean(shares, axis=0))]
+    shares, second = [], np.arange(900) % 2
+    for trained, tested in DIRECTIONS:
+        (x, boards), (new, truth) = lora(data, trained), lora(data, tested)
+        model = Fingerprinter().fit(moved(x, 0.5 * second), boards, 2 * boards + second)
+        shares.append(_shares(model.identify(moved(new, -0.3)).emitter, truth))
+    yield ["Trained on two, 0.5 ppm apart, and heard on a third", *_cells(np.mean(shares, axis=0))]
+
+
+def hardships(data: Path) -> Rows:
+    """LoRa boards in the other setting: %, as the mean of both directions"""
+    yield ["Training", "Right", "Misnamed", "Unknown", "Nearest is right", "Strangers called unknown"]
+    results = defaultdict(list)
+    for trained, tested in DIRECTIONS:
+        (x, boards), (new, truth) = lora(data, trained), lora(data, tested)
+        rng, wrong = np.random.default_rng(0), boards.copy()
+        wrong[rng.choice(len(x), len(x) // 50, replace=False)] += rng.integers(1, 6, len(x) // 50)
+        first = np.arange(len(x)) % 150 < 10
+        models = [
+            ("Default", Fingerprinter().fit(x, boards)),
+            ("Carrier ignored", Fingerprinter(ignore="carrier").fit(x, boards)),
+            ("2 % wrong labels", Fingerprinter().fit(x, wrong % 6)),
+            ("Each board's first ten bursts", Fingerprinter().fit(x[first], boards[first])),
+        ]
+        for pair in combinations(range(6), 2):
+            some = np.isin(boards, pair)
+            models.append(("Each pair of boards", Fingerprinter().fit(x[some], boards[some])))
+        for name, model in models:
+            verdicts, known = model.identify(new), np.isin(truth, model.classes_)
+            caught = [] if known.all() else [100 * np.mean(verdicts.emitter[~known] == "unknown")]
+            nearest = 100 * np.mean(verdicts.nearest[known] == truth[known])
+            results[name].append([*_shares(verdicts.emitter[known], truth[known]), nearest, *caught])
+    for name, rows in results.items():
+        yield [name, *_cells(np.mean(rows, axis=0)), ""][:6]
+
+
+def arrays(data: Path) -> Rows:
+    """Cut bursts of other kinds, trained on the known half: %"""
+    yield ["Set", "Nearest is right", "Right", "Misnamed", "Unknown"]
+    for name in ("can", "wifi-30", "wifi-places", "ft8"):
+        known, later = (np.load(data / "arrays" / f"{name}-{part}.npz") for part in ("known", "later"))
+        model = Fingerprinter().fit(known["x"], known["labels"], known["groups"])
+        shares = _shares(model.identify(later["x"]).emitter, later["labels"])
+        yield [name, *_cells([100 * model.score(later["x"], later["labels"]), *shares])]
+
+
+def weak() -> Rows:
+    """Four simulated emitters trained at 20 dB, for five draws of the emitters: %"""
+    yield ["Heard at, dB", "Right", "Misnamed", "Unknown"]
+    fleets = [make_emitters(4, seed=seed) for seed in range(5)]
+    models = [Fingerprinter().fit(*labelled_bursts(fleet, bursts=50)) for fleet in fleets]
+    for snr_db in (30, 20, 10, 5):
+        heard = [labelled_bursts(fleet, bursts=50, seed=1, channel=Channel(snr_db=snr_db)) for fleet in fleets]
+        shares = [
+            _shares(model.identify(x).emitter, labels) for model, (x, labels, _) in zip(models, heard, strict=True)
+        ]
+        yield [snr_db, *_cells(np.mean(shares, axis=0))]
+
+
 def sensors(data: Path) -> Rows:
     """Tyre sensors from 512 samples, trained on earlier files and tested on later ones: right"""
     yield ["Starts", f"Files up to {LAST_EARLY_FILE}", "Each sensor's earlier half"]
@@ -135,8 +236,11 @@ def identical() -> Rows:
         yield [recordings, result.split, accuracy, f"{100 * result.chance:.1f}"]
 
 
-REAL = {trial.__name__: trial for trial in (boards, strangers, sensors, clusters, speed, network)}
-SIMULATED = {trial.__name__: trial for trial in (moving, identical)}
+REAL = {
+    trial.__name__: trial
+    for trial in (boards, strangers, receiver, drifting, hardships, arrays, sensors, clusters, speed, network)
+}
+SIMULATED = {trial.__name__: trial for trial in (weak, moving, identical)}
 
 
 def main() -> None:

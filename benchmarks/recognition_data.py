@@ -29,6 +29,12 @@ def lora(data: Path, setting: str, noise: str = "clean") -> tuple[np.ndarray, np
     return _unit_power(x).astype(np.complex64), boards
 
 
+def moved(x: np.ndarray, ppm: float | np.ndarray) -> np.ndarray:
+    """LoRa bursts, at 915 MHz and 250 kS/s, with every carrier that much higher. `ppm` may have a value for each."""
+    turns = np.reshape(ppm, (-1, 1)) * (915 / 250e3) * np.arange(x.shape[1])
+    return x * np.exp(2j * np.pi * turns).astype(np.complex64)
+
+
 def positive_stable(index: float, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Drawn here, and not by the simulator, so that the trial's noise stays the same whatever the product does."""
     angle, wait = rng.uniform(0, np.pi, shape), rng.exponential(size=shape)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import re
 import zipfile
@@ -14,7 +15,7 @@ import numpy as np
 from gpufp.errors import FileError, UsageError
 from gpufp.storage import atomic_write
 
-FORMAT, VERSION = "gpufp-model", 1
+FORMAT, VERSION = "gpufp-model", 2
 MOST_MEMBERS = 1000
 MOST_BYTES = 2 << 30
 MOST_JSON_BYTES = 64 << 20
@@ -75,8 +76,8 @@ def _check_sizes(path: Path, sizes: dict[str, int]) -> None:
 
 
 def damaged(path: str | os.PathLike[str], cause: Exception) -> FileError:
-    detail = " ".join(f"{type(cause).__name__}: {cause}".split())[:120]
-    return FileError(path, f"is a damaged model ({detail}). {_RETRAIN}")
+    detail = f"it lacks {cause}" if isinstance(cause, KeyError) else " ".join(str(cause).split())[:160]
+    return FileError(path, f"is a damaged or edited model ({detail}). {_RETRAIN}")
 
 
 def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -106,11 +107,13 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
             return _unpacked(document["state"], archive, set()), document["plain"]
         except FileError:
             raise
+        except MemoryError:
+            raise FileError(path, f"needs {sum(sizes.values()) >> 20:,} MiB of memory to open. Free some") from None
         except (*DAMAGE, zipfile.BadZipFile, zlib.error, EOFError, OSError) as failure:
             raise damaged(path, failure) from None
 
 
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError, MemoryError)
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
 """What the parts of a model raise when they are missing, of the wrong kind or do not fit each other."""
 
 
@@ -135,4 +138,12 @@ def _unpacked(value: Any, archive: zipfile.ZipFile, seen: set[str]) -> Any:
         raise ValueError(f"{name} is used twice")
     seen.add(name)
     contents = _read(archive, name)
-    return contents if name.endswith(".ubj") else np.lib.format.read_array(io.BytesIO(contents), allow_pickle=False)
+    if name.endswith(".ubj"):
+        return contents
+    # NumPy makes room for the shape that the header claims before it reads, so a false one would pass for low memory.
+    header = io.BytesIO(contents)
+    np.lib.format.read_magic(header)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+    if not dtype.hasobject and math.prod(shape) * dtype.itemsize > len(contents):
+        raise ValueError(f"{name} is shorter than its shape")
+    return np.lib.format.read_array(io.BytesIO(contents), allow_pickle=False)

@@ -23,8 +23,9 @@ def make_folds(emitters: np.ndarray, groups: np.ndarray, count: int, rng: np.ran
     """`emitters` and `groups` number each row's emitter and recording from 0. Every emitter trains in every fold."""
     of_row = _deal_groups(emitters, groups, count, rng)
     leaky = np.zeros(emitters.max() + 1, bool)
-    for emitter in range(len(leaky)):
-        rows = np.flatnonzero(emitters == emitter)
+    for emitter, rows in enumerate(
+        np.split(np.argsort(emitters, kind="stable"), np.cumsum(np.bincount(emitters))[:-1])
+    ):
         if len(np.unique(of_row[rows])) == 1:
             leaky[emitter] = True
             of_row[rows] = rng.permutation(len(rows)) % count if len(rows) > 1 else NEVER_HELD_OUT

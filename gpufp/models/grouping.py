@@ -12,8 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from gpufp.device import Array, Backend, openmp_threads, to_host
 from gpufp.errors import DeviceError
-from gpufp.models.discriminant import means_by
-from gpufp.models.nearness import squared_distances
+from gpufp.models.table import means_by, squared_distances
 
 _ROUNDS = 5
 _PATCH_ROWS, _MOST_PATCHES = 20, 40

@@ -1,23 +1,27 @@
-"""Chooses blocks of features by how they do on held-out bursts, so that weak ones cannot drown a strong one."""
+"""Chooses blocks of features, and calibrates the model, by how held-out recordings fare."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpufp.models.calibration import balance, fit_weights, row_losses, softmax
-from gpufp.models.discriminant import Scatter
-from gpufp.models.folds import Folds, at_most
-from gpufp.models.nearness import Nearness
+from gpufp.models.carriers import Carriers
+from gpufp.models.folds import at_most, make_folds
+from gpufp.models.plda import Plda, Scatter
+from gpufp.models.posterior import likelihoods, posterior
+from gpufp.models.table import Table, balance, visits_of
 
-_MOST_HELD_OUT = 3000
-_BLOCK_PRICE = 0.004
-"""The log loss that a block must save to be worth having."""
-_EXPOSURE_PRICES, _LEAKY_EXPOSURE_PRICES = (0.0, 0.0, 0.02), (0.0, 0.05, 0.15)
-"""What blocks of each exposure must save. If one recording is all that vouches for them, they may know its channel."""
-_WITNESS, _HARMLESS = 0.5, 0.005
-"""A block that alone removes this share of the doubt is kept unless it costs this loss: it helps to show strangers."""
+_FOLDS = 4
+_MOST_HELD_OUT, _MOST_PAIRS = 3000, 1 << 21
+_CHANCES = (0, 0.03, 0.1, 0.3, 1, 3, 10, 30, 1e3)
+_ANYONE = 1e-3
+"""The share of bursts that may be anyone's, which bounds the loss of one."""
+_WORTHWHILE = 0.004
+"""The log loss that a block must save."""
+_TELLS = 0.03
+"""The share of the loss of guessing that a block must save by itself, to be more than noise."""
+_ENOUGH, _ENOUGH_IF_VOUCHED = 0.1, 0.01
+"""The share of errors up to which coloured features are left out, since a new channel would move them."""
 
 
 class Block(NamedTuple):
@@ -25,90 +29,111 @@ class Block(NamedTuple):
 
     name: str
     columns: np.ndarray
-    exposure: int
-    """0 if a channel cannot move it, 1 if it is measured net of echoes, 2 if a channel colours it."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """How some blocks did on the held-out rows."""
-
-    blocks: tuple[Block, ...]
-    weights: np.ndarray
-    logits: np.ndarray
-    distances: np.ndarray
-    loss: float
-    accuracy: float
+    coloured: bool
+    """Whether a channel moves it."""
+    steady: bool
+    """Whether neither the channel, the SNR nor the carrier does."""
 
 
 def columns_of(blocks: Sequence[Block]) -> np.ndarray:
-    return np.sort(np.concatenate([block.columns for block in blocks]))
+    return np.sort(np.concatenate([np.zeros(0, np.intp), *(block.columns for block in blocks)]))
+
+
+class Trial(NamedTuple):
+    """How some blocks did on the held-out rows."""
+
+    blocks: tuple[Block, ...]
+    chance: float
+    misfits: np.ndarray
+    features: np.ndarray
+    """[row, emitter] likelihood ratios."""
+    loss: float
+    accuracy: float
+    loss_alone: float
+    """Without the carrier."""
+    accuracy_alone: float
 
 
 class Validation:
     """Cross-validation of any choice of blocks of one scaled table."""
 
     def __init__(
-        self, scaled: np.ndarray, emitters: np.ndarray, groups: np.ndarray, folds: Folds, rng: np.random.Generator
+        self, table: Table, noise: np.ndarray, fit_carriers: Callable[[Table], Carriers], rng: np.random.Generator
     ) -> None:
-        asked = at_most(max(_MOST_HELD_OUT // len(folds.leaky), 8), emitters, rng)
-        splits = [(train, np.intersect1d(test, asked)) for train, test in folds.splits()]
-        self._folds = [
-            (Scatter.of(scaled[train], emitters[train], groups[train]), scaled[test], emitters[test])
-            for train, test in splits
-        ]
-        self.rows = np.concatenate([test for _, test in splits])
+        emitters = table.emitters
+        self.table, self.noise, self.count = table, noise, int(emitters.max()) + 1
+        self.folds = make_folds(emitters, table.groups, _FOLDS, rng)
+        most = min(_MOST_HELD_OUT, _MOST_PAIRS // self.count)
+        asked = np.sort(rng.permutation(at_most(max(most // self.count, 2), emitters, rng))[:most])
+        self.splits = [(train, np.intersect1d(test, asked)) for train, test in self.folds.splits()]
+        self._scatters = [Scatter.of(*table.rows(train)[:3], noise[train]) for train, _ in self.splits]
+        self.rows = np.concatenate([np.zeros(0, np.intp), *(test for _, test in self.splits)])
         self.emitters = emitters[self.rows]
-        self.leaky = bool(folds.leaky.mean() >= 0.5)
-        self.prices = _LEAKY_EXPOSURE_PRICES if self.leaky else _EXPOSURE_PRICES
-        self.chance_loss = float(np.log(len(folds.leaky)))
+        ratios = [fit_carriers(table.rows(train)).ratios(table.carriers[test, None]) for train, test in self.splits]
+        self.carrier = np.concatenate([np.ones((0, self.count)), *ratios])
+        # Files of one burst each may well be one recording, cut up.
+        has_recordings = self.folds.leaky.mean() < 0.5 and 2 * len(visits_of(emitters, table.groups)[1]) <= len(
+            emitters
+        )
+        self.enough = _ENOUGH_IF_VOUCHED if has_recordings else _ENOUGH
 
     def trial(self, blocks: Sequence[Block]) -> Trial:
-        columns = columns_of(blocks)
-        terms, distances = [], []
-        for scatter, held_out, emitters in self._folds:
-            nearness = Nearness.fit(scatter, columns)
-            points = nearness.locate(held_out[:, columns])
-            terms.append(nearness.terms(points))
-            distances.append(nearness.distances(points, emitters))
-        joined = np.concatenate(terms)
-        weights = fit_weights(joined, self.emitters)
-        logits, say = joined @ weights, balance(self.emitters)
-        loss = say @ row_losses(softmax(logits), self.emitters)
-        accuracy = say @ (logits.argmax(axis=1) == self.emitters)
-        return Trial(tuple(blocks), weights, logits, np.concatenate(distances), float(loss), float(accuracy))
+        if not len(self.rows):
+            return Trial((), 0, np.ones(1), self.carrier, 0, 1, 0, 1)
+        columns, (values, emitters, *_) = columns_of(blocks), self.table
+        models = [Plda.fit(scatter, columns) for scatter in self._scatters]
+        held_out = [
+            (model, model.locate(values[np.ix_(test, columns)]), emitters[test], self.noise[test])
+            for model, (_, test) in zip(models, self.splits, strict=True)
+        ]
+        misfits = [
+            np.concatenate([model.shrunk(each).misfits(*rest) for model, *rest in held_out]) for each in _CHANCES
+        ]
+        best = int(np.argmin([np.log1p(each).mean() for each in misfits]))
+        evidence = [
+            model.shrunk(_CHANCES[best]).calibrated(misfits[best], self.emitters).evidence(points, noise)
+            for model, points, _, noise in held_out
+        ]
+        features = likelihoods(np.concatenate(evidence))
+        figures = *self.judged(features, self.carrier), *self.judged(features, np.ones_like(features))
+        return Trial(tuple(blocks), _CHANCES[best], misfits[best], features, *figures)
 
-    def cost(self, trial: Trial) -> float:
-        return trial.loss + self.prices[max(block.exposure for block in trial.blocks)]
+    def judged(
+        self, features: np.ndarray, carrier: np.ndarray, some: np.ndarray | slice = slice(None)
+    ) -> tuple[float, float]:
+        """The log loss and the accuracy of likelihood ratios for the held-out rows, or `some` of them."""
+        emitters = self.emitters[some]
+        found, say = posterior(features, carrier[some], self.count), balance(emitters)
+        own = found.probabilities[np.arange(len(emitters)), emitters]
+        return float(-say @ np.log(own + _ANYONE)), float(say @ (found.nearest == emitters))
+
+    def fitted(self, trial: Trial) -> Plda:
+        plda = Plda.fit(Scatter.of(*self.table[:3], self.noise), columns_of(trial.blocks)).shrunk(trial.chance)
+        return plda.calibrated(trial.misfits, self.emitters) if len(self.rows) else plda
 
 
-def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, list[Trial]]:
-    """The chosen blocks' trial, and each block's trial alone."""
-    alone = [validation.trial([block]) for block in blocks]
-    best: Trial | None = None
-    for price in sorted({validation.prices[block.exposure] for block in blocks}):
-        if best is None or validation.cost(best) > price:
-            found = _forward(
-                validation, [each for each in alone if validation.prices[each.blocks[0].exposure] <= price]
-            )
-            best = found if best is None or validation.cost(found) < validation.cost(best) else best
-    assert best is not None
-    return best, alone
+def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, dict[str, float]]:
+    """The chosen blocks' trial, and each block's accuracy alone.
 
+    Steady blocks are taken for what they tell by themselves, so that they can doubt the carrier. The others must add
+    to it, and those that a channel colours are tried only if errors remain.
+    """
+    if validation.count == 1 or not len(validation.rows):
+        return validation.trial([block for block in blocks if block.steady]), {}
+    alone = [validation.trial([block])._replace(features=np.zeros(0)) for block in blocks]
+    alone.sort(key=lambda trial: trial.loss_alone)
+    telling = [each.blocks[0] for each in alone if each.loss_alone < (1 - _TELLS) * np.log(validation.count)]
 
-def _forward(validation: Validation, alone: list[Trial]) -> Trial:
-    """From the best block, adds the others in order of merit wherever they help, and then those that do no harm."""
-    best, *ranked = sorted(alone, key=lambda trial: trial.loss + _BLOCK_PRICE * trial.blocks[0].exposure)
-    spare = []
-    for trial in ranked:
-        is_witness = trial.loss < (1 - _WITNESS) * validation.chance_loss
-        if is_witness or best.loss > _BLOCK_PRICE:
-            wider = validation.trial([*best.blocks, *trial.blocks])
-            if wider.loss < best.loss - _BLOCK_PRICE:
-                best = wider
-            elif is_witness and wider.loss < best.loss + _HARMLESS:
-                spare.append(trial.blocks[0])
-    for block in spare:
-        wider = validation.trial([*best.blocks, block])
-        best = wider if wider.loss < best.loss + _HARMLESS else best
-    return best
+    def widened(best: Trial, offered: list[Block], loss: Callable[[Trial], float], margin: float) -> Trial:
+        for block in offered:
+            if block.name not in [each.name for each in best.blocks] and loss(best) > margin:
+                wider = validation.trial([*best.blocks, block])
+                best = wider if loss(wider) < loss(best) - margin else best
+        return best
+
+    steady, clear = [each for each in telling if each.steady], [each for each in telling if not each.coloured]
+    best = widened(validation.trial([]), steady, lambda trial: trial.loss_alone, -_WORTHWHILE)
+    best = widened(best, clear, lambda trial: trial.loss, _WORTHWHILE)
+    if 1 - best.accuracy > validation.enough:
+        best = widened(best, telling, lambda trial: trial.loss, _WORTHWHILE)
+    return best, {each.blocks[0].name: each.accuracy_alone for each in alone}

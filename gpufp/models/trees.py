@@ -1,11 +1,8 @@
-"""XGBoost. It starts from the scores that distances give, and learns only what those get wrong.
-
-Trees alone cut at the very edge of the training data, which the least drift crosses. Where the starting scores are
-already right there is no gradient, so no cut is made, and the margin that distances give is kept.
-"""
+"""XGBoost, on rows that are shaken first: trees cut at the very edge of their data, which the least drift crosses."""
 
 import json
 import threading
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -14,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from gpufp.device import Array, Backend, cuda_major, openmp_threads
 from gpufp.errors import DeviceError
-from gpufp.models.calibration import balance
+from gpufp.models.table import Table, balance
 
 _MOST_ROUNDS, _PATIENCE = 200, 4
 _WORTHWHILE = 2e-3
@@ -30,7 +27,6 @@ _SETTINGS: dict[str, Any] = {
     "reg_lambda": 10.0,
     "colsample_bytree": 0.8,
 }
-_LOWEST_LOGIT = -30.0
 _loading = threading.Lock()
 
 
@@ -38,7 +34,7 @@ def _xgboost() -> Any:
     try:
         return import_module("xgboost")
     except ImportError:
-        raise DeviceError("recognition needs XGBoost, which is missing. Run pip install xgboost") from None
+        raise DeviceError("this classifier needs XGBoost, which is missing. Run pip install xgboost") from None
 
 
 def check_xgboost(backend: Backend) -> None:
@@ -76,14 +72,14 @@ def _for_xgboost(array: Array, backend: Backend) -> Array:
 
 
 class Trees:
-    """Corrections to each emitter's score. `raw` is the model in XGBoost's own UBJSON format."""
+    """`raw` is the model in XGBoost's own UBJSON format."""
 
-    def __init__(self, raw: bytes, trained_on: str) -> None:
-        self.raw, self.trained_on = raw, trained_on
+    def __init__(self, raw: bytes, trained_on: str, rounds: int) -> None:
+        self.raw, self.trained_on, self.rounds = raw, trained_on, rounds
         self._boosters: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Trees, (self.raw, self.trained_on)
+        return Trees, (self.raw, self.trained_on, self.rounds)
 
     def booster(self, backend: Backend) -> Any:
         place = _place(backend)
@@ -97,54 +93,41 @@ class Trees:
                 self._boosters[place["device"]] = booster
             return self._boosters[place["device"]]
 
-    def correct(self, scaled: Array, logits: Array, backend: Backend) -> Array:
-        corrections = self.booster(backend).inplace_predict(
-            _for_xgboost(scaled, backend),
-            predict_type="margin",
-            base_margin=_for_xgboost(backend.xp.zeros_like(logits), backend),
-        )
-        return logits + backend.asarray(corrections).reshape(logits.shape)
+    def probabilities(self, rows: Array, backend: Backend) -> Array:
+        return backend.asarray(self.booster(backend).inplace_predict(_for_xgboost(rows, backend)))
 
 
 def fit_trees(
-    scaled: np.ndarray,
-    logits: np.ndarray,
-    emitters: np.ndarray,
-    held_out: np.ndarray,
-    backend: Backend,
-    rng: np.random.Generator,
-) -> tuple[Trees, float]:
-    """`logits` are starting scores that did not see their own rows.
+    table: Table, scatter: np.ndarray, held_out: np.ndarray, backend: Backend, rng: np.random.Generator
+) -> tuple[Callable[[], Trees], np.ndarray]:
+    """A function that trains the trees on all the rows, and what trees that never saw the `held_out` rows say of them.
 
-    The `held_out` rows decide when to stop, and the accuracy on them comes back with the trees.
+    Those rows decide when to stop. `scatter` is each column's, within an emitter.
     """
-    xgboost = _xgboost()
-    settings = _SETTINGS | _place(backend) | {"num_class": logits.shape[1], "seed": int(rng.integers(2**31))}
-    if not logits.any():
-        # Alone, the trees must make cuts however few the rows are.
-        settings |= {name: min(1, len(logits) / 400) * _SETTINGS[name] for name in ("min_child_weight", "reg_lambda")}
-    margins = np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT)
+    xgboost, (values, emitters, *_) = _xgboost(), table
+    settings = _SETTINGS | _place(backend) | {"num_class": int(emitters.max()) + 1, "seed": int(rng.integers(2**31))}
+    # The trees must make cuts however few the rows are.
+    settings |= {name: min(1, len(values) / 400) * _SETTINGS[name] for name in ("min_child_weight", "reg_lambda")}
     weights = balance(emitters) * len(emitters)
 
-    def table(chosen: np.ndarray, copies: int, jitter: float) -> Any:
-        rows = np.tile(np.flatnonzero(chosen), copies)
-        shaken = scaled[rows] + jitter * rng.standard_normal((len(rows), scaled.shape[1]))
+    def matrix(rows: np.ndarray, copies: int, jitter: float) -> Any:
+        rows = np.tile(rows, copies)
+        shaken = values[rows] + jitter * scatter * rng.standard_normal((len(rows), values.shape[1]))
         return xgboost.DMatrix(
-            _for_xgboost(shaken, backend),
-            emitters[rows],
-            weight=weights[rows] / copies,
-            base_margin=margins[rows],
-            nthread=openmp_threads(),
+            _for_xgboost(shaken, backend), emitters[rows], weight=weights[rows] / copies, nthread=openmp_threads()
         )
 
-    stop = xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=_WORTHWHILE)
-    training, testing = table(~held_out, _COPIES, _JITTER), table(held_out, 1, 0)
+    everyone, stop = np.arange(len(values)), xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=_WORTHWHILE)
+    training, testing = matrix(np.setdiff1d(everyone, held_out), _COPIES, _JITTER), matrix(held_out, 1, 0)
     trial = xgboost.train(
         settings, training, _MOST_ROUNDS, evals=[(testing, "held_out")], callbacks=[stop], verbose_eval=False
     )
     rounds = trial.best_iteration + 1
-    right = trial.predict(testing, iteration_range=(0, rounds)).argmax(axis=1) == emitters[held_out]
-    booster = xgboost.train(settings, table(np.ones_like(held_out), _COPIES, _JITTER), rounds)
-    # Asked for a GPU that it cannot use, XGBoost only warns. Its configuration tells the truth.
-    device = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
-    return Trees(bytes(booster.save_raw("ubj")), device), float(balance(emitters[held_out]) @ right)
+
+    def trained() -> Trees:
+        booster = xgboost.train(settings, matrix(everyone, _COPIES, _JITTER), rounds)
+        # Asked for a GPU that it cannot use, XGBoost only warns. Its configuration tells the truth.
+        device = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+        return Trees(bytes(booster.save_raw("ubj")), device, rounds)
+
+    return trained, trial.predict(testing, iteration_range=(0, rounds))

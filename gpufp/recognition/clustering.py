@@ -11,8 +11,8 @@ from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import by_length
 from gpufp.models.grouping import Grouping, Library, by_density, clustered_axes, extended, judged, standardised
 from gpufp.models.labels import MOST_EMITTERS
-from gpufp.models.selection import columns_of
-from gpufp.recognition.kind_model import blocks_of
+from gpufp.models.selection import Block, columns_of
+from gpufp.recognition.kind_model import layout_of
 from gpufp.recognition.reception import Reception
 from gpufp.recognition.results import Clustering
 from gpufp.transforms.segments import STATUS_NAMES, Status
@@ -128,7 +128,7 @@ def _checked_method(method: str, emitters: int | None, min_bursts: int | None) -
 
 def _column_choices(features: FeatureSet) -> list[np.ndarray]:
     """The best measure of the carrier, the hardware's other faults with it, and then everything."""
-    blocks = blocks_of(features)
-    carrier = [block for block in blocks if block.exposure == 0][:1]
-    faults = [block for block in blocks if block.exposure == 1]
-    return [columns_of(choice) for choice in (carrier, faults and carrier + faults, blocks) if choice]
+    layout = layout_of(features)
+    carrier = [Block("carrier", np.array([layout.carrier]), False, True)] * (layout.carrier >= 0)
+    faults = [block for block in layout.blocks if not block.coloured]
+    return [columns_of(each) for each in (carrier, faults and carrier + faults, [*carrier, *layout.blocks]) if each]

@@ -4,25 +4,35 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from copy import copy
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from gpufp.device import select_backend
+from gpufp.device import CPU, Backend, select_backend
 from gpufp.errors import UsageError, check_whole
-from gpufp.features.pipeline import by_length, count_rows, usable_bursts
-from gpufp.models.folds import Folds, make_folds
+from gpufp.features.baseband import analytic
+from gpufp.features.pipeline import Rows, by_length, count_rows, pick_rows, usable_bursts
+from gpufp.models.carriers import LEAST_RADIO
+from gpufp.models.folds import Folds, at_most, make_folds
 from gpufp.models.intervals import accuracy_interval
 from gpufp.models.labels import UNKNOWN, check_counts, number_emitters, number_groups
+from gpufp.models.scorer import Scores
+from gpufp.models.table import numbered
 from gpufp.recognition.fingerprinter import Fingerprinter
-from gpufp.recognition.reception import Reception
-from gpufp.recognition.results import Contribution, Evaluation, Rate
+from gpufp.recognition.kind_model import KindModel
+from gpufp.recognition.reception import Reception, reception_of
+from gpufp.recognition.recogniser import Recogniser
+from gpufp.recognition.results import Contribution, Evaluation, Rate, Shifted
+from gpufp.recognition.tracker import describe_shift
+from gpufp.recognition.training import Labelled, Sample, Trainer
+from gpufp.recognition.verdicts import Verdicts
 
 SNRS_DB = (20, 10, 5, 0, -5)
 _MOST_PROBED, _MOST_PROBED_SAMPLES = 1000, 1 << 24
-"""Held-out bursts on which noise and single families are tried."""
-_COLUMNS = ("nearest", "emitter", "confidence", "novelty")
+"""Held-out bursts on which noise and a shifted receiver are tried."""
+_COLUMNS = ("nearest", "emitter", "confidence", "novelty", "reason")
+_SHIFT_OF_FREQUENCY, _SHIFT_OF_RATE = 1e-6, 2e-3
+"""The receiver's shift, or what stands in for it where the frequency is not known."""
 
 
 def evaluate(
@@ -38,7 +48,7 @@ def evaluate(
     random_state: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Evaluation:
-    """Cross-validate, keeping each recording in `groups` whole. Each fold trains from nothing.
+    """Cross-validate, keeping each recording in `groups` whole. The features are measured once, for all the folds.
 
     An untrained `model` gives the options. A trained one is tested as it is, and labels that it does not know count as
     strangers. `progress` is called with the folds done and their number.
@@ -53,26 +63,31 @@ def evaluate(
     check_whole("random_state", random_state, 0, 2**63 - 1)
     if np.ndim(snrs_db) != 1 or not all(isinstance(snr, Real) and abs(float(snr)) <= 100 for snr in snrs_db):
         raise UsageError(f"snrs_db is {snrs_db!r}; give a list of numbers from -100 to 100, such as (10, 0)")
-    given = by_length(x)
+    given, backend = by_length(x), select_backend(model.device)
     names, emitters = number_emitters(labels, count_rows(given))
     groups = number_groups(groups, len(emitters))
-    bursts, status = usable_bursts(given, select_backend(model.device))
+    trained = model.recogniser_ if hasattr(model, "classes_") else None
+    reception = trained.received(x, reception)[1] if trained else reception_of(reception, len(emitters))
+    bursts, status = usable_bursts(given, backend)
     usable, rng = np.flatnonzero(status == "ok"), np.random.default_rng(random_state)
-    trial = _Trial(bursts, names[emitters[usable]], groups[usable], snrs_db, rng)
-
-    if hasattr(model, "recogniser_"):
-        classes, plan = model.classes_, None
-        if not set(classes.tolist()) & set(trial.labels.tolist()):
-            raise UsageError(
-                f"none of the {len(usable):,} usable bursts has a label that the model knows, such as {classes[0]}"
-            )
-        trial.test(model, np.arange(len(usable)), 0)
-    else:
+    if not trained:
         check_counts(names, emitters[usable], len(status) - len(usable))
-        classes, plan = names, make_folds(emitters[usable], np.unique(trial.groups, return_inverse=True)[1], folds, rng)
+    elif not set(trained.classes.tolist()) & set(names[emitters[usable]].tolist()):
+        problem = f"none of the {len(usable):,} usable bursts has a label that the model knows"
+        raise UsageError(f"{problem}, such as {trained.classes[0]}")
+    labelled = Labelled(by_length(bursts), emitters[usable], numbered(groups[usable]), reception.take(usable))
+    trial, plan = _Trial(labelled, names, snrs_db, backend, rng), None
+
+    if trained:
+        trial.test(trained, np.arange(len(usable)), 0)
+    else:
+        trainer = model.start_training(names, labelled)
+        trial.take_features(trainer.samples)
+        plan = make_folds(labelled.emitters, labelled.groups, folds, rng)
         splits = plan.splits()
         for fold, (train, test) in enumerate(splits):
-            trial.test(trial.trained(model, train), test, fold)
+            chosen = train[at_most(model.max_bursts, labelled.emitters[train], rng)]
+            trial.test(trainer.on_rows(chosen).finish(None, model.stored_options())[0], test, fold)
             if progress:
                 progress(fold + 1, len(splits))
 
@@ -81,7 +96,7 @@ def evaluate(
         column = np.full(len(status), None)
         column[usable] = values
         predictions[name] = column.tolist()
-    return trial.result(classes.tolist(), plan, predictions)
+    return trial.result((trained.classes if trained else names).tolist(), plan, predictions)
 
 
 def _checked_model(model: Any, device: str | None) -> Fingerprinter:
@@ -91,55 +106,106 @@ def _checked_model(model: Any, device: str | None) -> Fingerprinter:
     return model if device is None else model.set_params(device=device)
 
 
+class _Case(NamedTuple):
+    """Some of the bursts, changed in some way, and what became of them."""
+
+    rows: np.ndarray
+    change: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """Takes the samples of some rows, and those rows."""
+    features: dict[int, tuple[np.ndarray, np.ndarray]]
+    """For each kind, its rows and their values."""
+    nearest: np.ndarray
+    emitter: np.ndarray
+
+
 class _Trial:
     """Gathers what happens to held-out bursts, fold by fold."""
 
     def __init__(
-        self,
-        bursts: list[np.ndarray],
-        labels: np.ndarray,
-        groups: np.ndarray,
-        snrs_db: Sequence[float],
-        rng: np.random.Generator,
+        self, given: Labelled, names: np.ndarray, snrs_db: Sequence[float], backend: Backend, rng: np.random.Generator
     ) -> None:
-        self.bursts, self.labels, self.groups, self.rng = bursts, labels, groups, rng
-        affordable = _MOST_PROBED_SAMPLES // max(map(len, bursts), default=1)
-        self.is_probed = rng.permutation(len(bursts)) < np.clip(affordable, 50, _MOST_PROBED)
-        self.columns = {name: np.full(len(bursts), None) for name in ("fold", *_COLUMNS)}
-        self.noisy = {float(snr): np.zeros(len(bursts), bool) for snr in snrs_db}
+        self.given, self.labels, self.backend, self.rng = given, names[given.emitters], backend, rng
+        count, longest = len(self.labels), max(samples.shape[1] for _, samples in given.bursts)
+        probed = np.flatnonzero(rng.permutation(count) < np.clip(_MOST_PROBED_SAMPLES // longest, 50, _MOST_PROBED))
+
+        def case(rows: np.ndarray, change: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> _Case:
+            return _Case(rows, change, {}, np.full(count, None), np.full(count, None))
+
+        self.plain, self.shifted = case(np.arange(count), lambda samples, _: samples), case(probed, self._shifted)
+        self.noisy = {float(snr): case(probed, self._adding_noise(snr)) for snr in snrs_db}
+        frequencies, rates = np.abs(given.reception.frequency), given.reception.sample_rate
+        self.frequency = (
+            float(np.median(frequencies)) if (frequencies > np.fmax(LEAST_RADIO, 10 * rates)).all() else 0.0
+        )
+        self.has_hertz = bool(self.frequency and np.isfinite(rates).all())
+        self.shifts = _SHIFT_OF_FREQUENCY * frequencies / rates if self.has_hertz else np.full(count, _SHIFT_OF_RATE)
+        self.columns = {name: np.full(count, None) for name in ("fold", *_COLUMNS)}
         self.alone: dict[str, list[np.ndarray]] = defaultdict(list)
         self.summaries: list[list[dict[str, Any]]] = []
 
-    def trained(self, model: Fingerprinter, rows: np.ndarray) -> Fingerprinter:
-        # An emitter whose other bursts are all held out has one left, which training needs twice.
-        _, first, counts = np.unique(self.labels[rows], return_index=True, return_counts=True)
-        rows = np.r_[rows, rows[first[counts == 1]]]
-        return clone(model).fit([self.bursts[row] for row in rows], self.labels[rows], self.groups[rows])
+    def _adding_noise(self, snr_db: float) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        def change(samples: np.ndarray, _: np.ndarray) -> np.ndarray:
+            parts = 1 + np.iscomplexobj(samples)
+            noise = self.rng.standard_normal((len(samples), parts * samples.shape[1]), np.float32).view(samples.dtype)
+            return samples + noise * (10 ** (-snr_db / 20) / parts**0.5)
 
-    def test(self, model: Fingerprinter, rows: np.ndarray, fold: int) -> None:
-        verdicts = model.identify([self.bursts[row] for row in rows])
+        return change
+
+    def _shifted(self, samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        turns = np.outer(self.shifts[rows], np.arange(samples.shape[1]))
+        moved = analytic(samples, CPU) * np.exp(2j * np.pi * turns).astype(np.complex64)
+        return moved if np.iscomplexobj(samples) else moved.real
+
+    def take_features(self, samples: dict[int, Sample]) -> None:
+        self.plain.features.update({number: (each.rows, each.table.values) for number, each in samples.items()})
+
+    def _values(self, case: _Case, number: int, kind: KindModel, rows: np.ndarray) -> np.ndarray:
+        if number not in case.features:
+            some = case.rows[self.given.reception.kind[case.rows] == number]
+            bursts = [Rows(at, case.change(samples, some[at])) for at, samples in pick_rows(self.given.bursts, some)]
+            case.features[number] = some, kind.compute(bursts, self.backend, used=False, host=True)[0]
+        some, values = case.features[number]
+        return values[np.searchsorted(some, rows)]
+
+    def _identify(self, model: Recogniser, case: _Case, rows: np.ndarray, whole: Recogniser) -> Verdicts:
+        """`model` has some or all of the features of `whole`."""
+        reception = self.given.reception.take(rows)
+
+        def score(kind: KindModel, places: np.ndarray) -> tuple[Scores, np.ndarray]:
+            number = int(reception.kind[places[0]])
+            values, names = (
+                self._values(case, number, whole.kinds[number], rows[places]),
+                whole.kinds[number].features.names(),
+            )
+            used = self.backend.asarray(values[:, [names.index(name) for name in kind.used_names]])
+            return kind.scorer.score(used, self.backend), np.zeros(len(places), np.uint8)
+
+        return model.tracker().judge(model.measured(score, np.zeros(len(rows), np.uint8), reception))
+
+    def test(self, model: Recogniser, rows: np.ndarray, fold: int) -> None:
+        verdicts = self._identify(model, self.plain, rows, model)
         self.columns["fold"][rows] = fold
         for name in _COLUMNS:
             self.columns[name][rows] = getattr(verdicts, name)
+        for case in (self.shifted, *self.noisy.values()):
+            probed = np.intersect1d(rows, case.rows)
+            verdicts = self._identify(model, case, probed, model)
+            case.nearest[probed], case.emitter[probed] = verdicts.nearest, verdicts.emitter
+
         self.summaries.append(model.summary()["families"])
-
-        self.is_probed[rows] &= np.isin(self.labels[rows], model.classes_)
-        probed = rows[self.is_probed[rows]]
-        bursts, labels = [self.bursts[row] for row in probed], self.labels[probed]
-        if not bursts:
-            return
-        for snr, right in self.noisy.items():
-            right[probed] = model.predict([self._with_noise(burst, snr) for burst in bursts]) == labels
-        for family, nearest in model.predict_by_family(bursts).items():
-            self.alone[family].append(nearest == labels)
-
-    def _with_noise(self, burst: np.ndarray, snr_db: float) -> np.ndarray:
-        parts = 1 + np.iscomplexobj(burst)
-        noise = self.rng.standard_normal(parts * len(burst), np.float32).view(burst.dtype)
-        return burst + noise * (10 ** (-snr_db / 20) / parts**0.5)
+        known = rows[np.isin(self.labels[rows], model.classes)]
+        for family in self.summaries[-1]:
+            if alone := Trainer.of_one_family(model, family["name"], self.backend):
+                nearest = self._identify(alone, self.plain, known, model).nearest
+                self.alone[family["name"]].append(nearest == self.labels[known])
 
     def _rate(self, right: np.ndarray, among: np.ndarray) -> Rate:
-        return Rate(float(right[among].mean()), *accuracy_interval(right[among], self.groups[among]), int(among.sum()))
+        interval = accuracy_interval(right[among], self.given.groups[among])
+        return Rate(float(right[among].mean()), *interval, int(among.sum()))
+
+    def _outcomes(self, emitter: np.ndarray, among: np.ndarray) -> tuple[Rate, Rate, Rate]:
+        right, unknown = emitter == self.labels, emitter == UNKNOWN
+        return self._rate(right, among), self._rate(~right & ~unknown, among), self._rate(unknown, among)
 
     def _contributions(self) -> tuple[Contribution, ...]:
         by_name = defaultdict(list)
@@ -158,16 +224,26 @@ class _Trial:
     def result(self, classes: list[Any], plan: Folds | None, predictions: dict[str, list[Any]]) -> Evaluation:
         numbers = {name: number for number, name in enumerate(classes)}
         truth = np.array([numbers.get(label, -1) for label in self.labels.tolist()])
-        nearest = np.array([numbers[label] for label in self.columns["nearest"]])
-        known, right, unknown = truth >= 0, truth == nearest, self.columns["emitter"] == UNKNOWN
+        nearest = np.array([numbers.get(label, -1) for label in self.columns["nearest"]])
+        known, right, unknown = truth >= 0, (truth == nearest) & (truth >= 0), self.columns["emitter"] == UNKNOWN
         confusion = np.zeros((len(classes), len(classes)), int)
-        np.add.at(confusion, (truth[known], nearest[known]), 1)
-        counts, overall = confusion.sum(axis=1), self._rate(right, known)
+        np.add.at(confusion, (truth[known], nearest[known]), nearest[known] >= 0)
+        counts, overall = np.bincount(truth[known], minlength=len(classes)), self._rate(right, known)
         by_emitter = tuple(self._rate(right, truth == number) if count else None for number, count in enumerate(counts))
         chance = float(counts.max() / counts.sum()) if np.count_nonzero(counts) > 1 else 1 / len(classes)
-        recordings = len(np.unique(self.groups))
+        recordings, probed = (
+            len(np.unique(self.given.groups)),
+            known & np.isin(np.arange(len(known)), self.shifted.rows),
+        )
+        noisy, shifted = self.noisy if probed.any() else {}, None
+        if probed.any():
+            shift = _SHIFT_OF_FREQUENCY * self.frequency if self.has_hertz else _SHIFT_OF_RATE
+            described = describe_shift(shift, self.has_hertz, self.frequency)
+            shifted = Shifted(described, *self._outcomes(self.shifted.emitter, probed))
         split, statement = _describe(plan, classes, recordings)
         return Evaluation(
+            *self._outcomes(self.columns["emitter"], known),
+            shifted=shifted,
             accuracy=overall.value,
             interval=(overall.low, overall.high),
             balanced_accuracy=float(np.mean([rate.value for rate in by_emitter if rate])),
@@ -179,7 +255,8 @@ class _Trial:
             classes=tuple(classes),
             confusion=tuple(map(tuple, confusion.tolist())),
             by_emitter=by_emitter,
-            by_snr={snr: self._rate(hits, self.is_probed) for snr, hits in self.noisy.items() if self.is_probed.any()},
+            by_snr={snr: self._rate(case.nearest == self.labels, probed) for snr, case in noisy.items()},
+            right_by_snr={snr: self._rate(case.emitter == self.labels, probed) for snr, case in noisy.items()},
             families=self._contributions(),
             mean_confidence=float(self.columns["confidence"][known].mean()),
             called_unknown=float(unknown[known].mean()),

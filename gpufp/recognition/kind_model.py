@@ -1,156 +1,147 @@
-"""A trained model without the estimator around it: features, a classifier, and the rows that it remembers."""
+"""All that a model knows of one kind of burst: its features, its scorer, and the rows that it remembers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.batching import map_batches
 from gpufp.device import Array, Backend
 from gpufp.errors import UsageError
 from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import Rows
-from gpufp.models.classifier import Classifier, Scores, Table
 from gpufp.models.folds import at_most
+from gpufp.models.scorer import Layout, Scorer, Scores, Training
 from gpufp.models.selection import Block
-from gpufp.transforms.segments import Status
+from gpufp.models.table import Table, numbered
+from gpufp.recognition.reception import Reception
 
 _REMEMBERED, _REMEMBERED_EACH = 8192, (16, 256)
-_EXPOSURES = {
-    "reference/carrier": 0,
-    "moments/carrier": 0,
-    "carrier/carrier": 0,
-    "reference/faults": 1,
-    "reference/phase_noise": 1,
-    "reference/residual": 1,
-    "constellation/all": 1,
-}
-_FEWEST_FOR_TREES = 40
-_NO_EVIDENCE = 10.0
-"""The novelty of a burst in which no feature could be measured, such as one that lacks a turn-on."""
 
 
-def blocks_of(features: FeatureSet) -> list[Block]:
-    places = {name: place for place, name in enumerate(features.names())}
-    blocks = features.blocks()
-    if not blocks:
-        reasons = "; ".join(f"{family.name}: {family.stepped_aside}" for family in features.families)
-        raise UsageError(f'no feature family applies to these bursts ({reasons}). Try the default, features="auto"')
-    return [
-        Block(name, np.array([places[column] for column in block.names]), _EXPOSURES.get(name, 2))
-        for name, block in blocks.items()
-        if block.role != "condition"
+class Tuning(NamedTuple):
+    """How the training rows were received. It stands in for whatever is not known of later ones."""
+
+    zero: float | None = None
+    """Their typical frequency. None if they had none, and then no row's counts."""
+    rate: float | None = None
+    """None if they had none, and then the model's carriers are in cycles a sample."""
+
+    @classmethod
+    def of(cls, reception: Reception) -> "Tuning":
+        known = (column[np.isfinite(column)] for column in (reception.frequency, reception.sample_rate))
+        return cls(*(float(np.median(column)) if len(column) else None for column in known))
+
+    def hertz(self, reception: Reception) -> np.ndarray:
+        """In each unit of the model's carriers. 1 where there is no telling."""
+        return np.ones(len(reception.ppm)) if self.rate else np.nan_to_num(reception.sample_rate, nan=1)
+
+    def carriers(self, offsets: np.ndarray, reception: Reception) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's carrier as the model compares them, and as the user is told."""
+        hertz = self.hertz(reception)
+        zero = np.where(np.isfinite(reception.frequency), reception.frequency, (self.zero or 0) * hertz)
+        offsets = offsets * np.nan_to_num(reception.sample_rate, nan=self.rate or 1) + zero * reception.ppm * 1e-6
+        return (offsets if self.zero is None else offsets + zero) / hertz, offsets + zero
+
+
+def layout_of(features: FeatureSet, rate: float | None = None) -> Layout:
+    places: dict[str | None, int] = {name: place for place, name in enumerate(features.names())}
+
+    def columns(names: Sequence[str]) -> np.ndarray:
+        return np.array([places[name] for name in names if name in places], np.intp)
+
+    blocks = [
+        Block(name, columns(block.names), block.coloured, not (block.coloured or block.biased))
+        for name, block in features.blocks().items()
+        if block.role == "evidence"
     ]
+    if not blocks and not features.carrier:
+        reasons = "; ".join(f"{each.name}: {each.stepped_aside}" for each in features.families if each.stepped_aside)
+        raise UsageError(f'no feature family applies to these bursts ({reasons}). Try the default, features="auto"')
+    gates = [(places[each.gate], columns(each.names())) for each in features.families if each.gate in features.gates]
+    carrier, variance, snr = (
+        places.get(name, -1) for name in (features.carrier, features.carrier_variance, features.snr_db)
+    )
+    return Layout(blocks, carrier, variance, snr, gates, rate or 1.0)
 
 
-def _rule(families: set[str], fewest_bursts: int) -> str:
-    """The studies' features go to the studies' classifiers. Trees suit profiles best, once they have enough bursts."""
-    if families == {"components"}:
-        return "grey"
-    suits_trees = families <= {"entropies", "profiles", "published"} and fewest_bursts >= _FEWEST_FOR_TREES
-    return "trees" if suits_trees or families == {"published"} else "auto"
+def start_training(
+    features: FeatureSet, table: Table, tuning: Tuning, seed: int, taken: Sequence[str] | None = None
+) -> Training:
+    """`table` numbers its emitters among all of the model's."""
+    table = table._replace(emitters=numbered(table.emitters), groups=numbered(table.groups))
+    return Training(table, layout_of(features, tuning.rate), seed, taken)
 
 
 @dataclass(frozen=True)
 class KindModel:
     features: FeatureSet
-    classifier: Classifier
+    scorer: Scorer
     memory: Table
-    """Every family's features of some training bursts, from which the classifier can be trained again."""
-    gates: dict[str, float]
-    """For each gate of a family in use, the value at which a burst is a stranger."""
+    """Every family's features of some training bursts, from which the scorer can be trained again."""
+    tuning: Tuning
+    longest: int | None
+    """The longest training burst. Many features change with the length, so longer ones are cut to it."""
 
     @classmethod
-    def fit(cls, features: FeatureSet, table: Table, backend: Backend, seed: int) -> "KindModel":
-        rng, names = np.random.default_rng(seed), features.names()
-        rule = _rule({family.name for family in features.families}, int(np.bincount(table.emitters).min()))
-        classifier = Classifier.fit(table, blocks_of(features), rule, backend, rng)
-        emitters = range(table.emitters.max() + 1)
-        gates = {}
-        for family in features.giving([names[column] for column in classifier.columns]).families:
-            if family.gate:
-                values = table.values[:, names.index(family.gate)]
-                worst = max(np.quantile(values[table.emitters == emitter], 0.9) for emitter in emitters)
-                gates[family.gate] = max(1.0, 1.5 * float(worst))
-        kept = at_most(np.clip(_REMEMBERED // len(emitters), *_REMEMBERED_EACH), table.emitters, rng)
-        return cls(features, classifier, table.rows(kept), gates)
+    def of(
+        cls, features: FeatureSet, scorer: Scorer, table: Table, tuning: Tuning, longest: int | None, seed: int
+    ) -> "KindModel":
+        each = np.clip(_REMEMBERED // len(scorer.carriers.centre), *_REMEMBERED_EACH)
+        return cls(
+            features, scorer, table.rows(at_most(each, table.emitters, np.random.default_rng(seed))), tuning, longest
+        )
+
+    @cached_property
+    def emitters(self) -> np.ndarray:
+        """The number among the model's classes of each of the scorer's."""
+        return np.unique(self.memory.emitters)
 
     @cached_property
     def used_names(self) -> list[str]:
         names = self.features.names()
-        return [names[column] for column in self.classifier.columns]
+        return [names[column] for column in self.scorer.columns]
 
     @cached_property
-    def used_features(self) -> FeatureSet:
-        return self.features.giving(self.used_names)
+    def _used_features(self) -> FeatureSet:
+        return self.features.only(self.used_names)
 
-    def score(self, groups: list[Rows], backend: Backend, *, host: bool) -> tuple[Scores, Array]:
-        """NaN for a burst whose `Status` is not OK. Only the families in use are computed."""
-        values, status = self.used_features.compute(groups, backend, host=False)
-        scores = self.score_values(values, self.used_features.names(), backend)
-        unusable = status != int(Status.OK)
-        for column in scores:
-            column[unusable] = np.nan
-        return (Scores(*map(backend.to_host, scores)), backend.to_host(status)) if host else (scores, status)
+    def compute(self, bursts: list[Rows], backend: Backend, *, used: bool, host: bool) -> tuple[Array, Array]:
+        """The features in use, or all of them, and each burst's `Status`."""
+        bursts = [Rows(places, samples[:, : self.longest]) for places, samples in bursts]
+        return (self._used_features if used else self.features).compute(bursts, backend, host=host)
 
-    def score_values(self, values: Array, names: list[str], backend: Backend) -> Scores:
-        """Scores on the device, from a table whose columns are `names`."""
-        xp, columns = backend.xp, np.array([names.index(name) for name in self.used_names])
+    def score(self, bursts: list[Rows], backend: Backend) -> tuple[Scores, np.ndarray]:
+        values, status = self.compute(bursts, backend, used=True, host=False)
+        return self.scorer.score(values, backend), backend.to_host(status)
 
-        def work(batch: Array) -> Scores:
-            used = batch[:, columns]
-            probabilities, novelty, coordinates = self.classifier.score(used, backend)
-            for gate, limit in self.gates.items():
-                mismatch = batch[:, names.index(gate)] / limit
-                novelty = xp.where(mismatch > 1, xp.maximum(novelty, mismatch), novelty)
-            is_blank = xp.isnan(used).all(axis=1)
-            probabilities = xp.where(is_blank[:, None], 1 / probabilities.shape[1], probabilities)
-            return Scores(probabilities, xp.where(is_blank, _NO_EVIDENCE, novelty), coordinates)
-
-        return Scores(*map_batches(work, values, backend, row_bytes=self.classifier.row_bytes))
-
-    def nearest_by_family(self, groups: list[Rows], backend: Backend, seed: int) -> dict[str, np.ndarray]:
-        """Each burst's emitter by a classifier that is trained again, from memory, on one family."""
-        names, values = self.features.names(), self.features.compute(groups, backend, host=False)[0]
-        nearest = {}
-        for family in self.features.giving(names).families:
-            features = self.features.giving(family.names())
-            table = self.memory._replace(values=self.memory.values[:, list(map(names.index, features.names()))])
-            alone = KindModel.fit(features, table, backend, seed)
-            nearest[family.name] = backend.to_host(alone.score_values(values, names, backend)[0].argmax(axis=1))
-        return nearest
-
-    def families(self) -> list[dict[str, Any]]:
-        """For each family that was on offer, whether it is in use, and why not."""
-        report = self.classifier.report
-        shares = dict(zip(self.used_names, report["importances"], strict=True))
-        rows = []
-        for family in self.features.families:
-            blocks = [
-                {"name": block.partition("/")[2], "used": block in report["blocks"], "accuracy_alone": accuracy}
-                for block, accuracy in report["alone"].items()
-                if block.startswith(f"{family.name}/")
-            ]
-            used = any(block["used"] for block in blocks)
-            reason = family.stepped_aside or (None if used else "it added too little on held-out bursts")
-            share = sum((shares.get(name, 0.0) for name in family.names()), 0.0)
-            facts = {"stepped_aside": bool(family.stepped_aside), "reason": reason, "share": share, "blocks": blocks}
-            rows.append({"name": family.name, "used": used} | facts | family.describe())
-        return rows
+    def renumbered(self, numbers: np.ndarray) -> "KindModel":
+        return replace(self, memory=self.memory._replace(emitters=numbers[self.memory.emitters]))
 
     def state(self) -> dict[str, Any]:
         return {
             "features": self.features.state(),
             "names": self.features.names(),
-            "classifier": self.classifier.state(),
+            "scorer": self.scorer.state(),
             "memory": self.memory._asdict(),
-            "gates": self.gates,
+            "tuning": self.tuning._asdict(),
+            "longest": self.longest,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "KindModel":
-        features = FeatureSet.from_state(state["features"])
-        if features.names() != state["names"]:
-            raise ValueError("its features are not those that its families give")
-        return cls(features, Classifier.from_state(state["classifier"]), Table(**state["memory"]), state["gates"])
+        parts = Scorer.from_state(state["scorer"]), Table(**state["memory"]), Tuning(**state["tuning"])
+        model = cls(stored_features(state), *parts, state["longest"])
+        if len(model.emitters) != len(model.scorer.carriers.centre):
+            raise ValueError("the emitters that it remembers are not those that it scores")
+        return model
+
+
+def stored_features(state: dict[str, Any]) -> FeatureSet:
+    features = FeatureSet.from_state(state["features"])
+    if features.names() != state["names"]:
+        raise ValueError("its features are not those that its families give")
+    if state["memory"]["values"].shape != (*state["memory"]["emitters"].shape, len(state["names"])):
+        raise ValueError("the bursts that it remembers do not fit its features")
+    return features

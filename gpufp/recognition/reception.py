@@ -1,6 +1,6 @@
 """What is known of each row beside its samples."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,9 @@ class Reception:
         return Reception(*(np.asarray(column)[rows] if np.ndim(column) else column for column in given))
 
 
-def reception_of(given: Reception | None, rows: int) -> Reception:
+def reception_of(given: Reception | None, rows: int, kind: int = 0) -> Reception:
+    """As columns. Rows whose kind is not given are of `kind`."""
     if not isinstance(given, Reception | None):
         raise UsageError(f"reception is a {type(given).__name__}; give a gpufp.Reception, or None")
-    return (given or Reception()).columns(rows)
+    given = given or Reception()
+    return (replace(given, kind=kind) if given.kind is None else given).columns(rows)

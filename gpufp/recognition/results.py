@@ -38,8 +38,24 @@ class Contribution:
 
 
 @dataclass(frozen=True)
+class Shifted:
+    """The verdicts when the receiver moves every carrier alike."""
+
+    shift: str
+    right: Rate
+    misnamed: Rate
+    unknown: Rate
+
+
+@dataclass(frozen=True)
 class Evaluation:
+    right: Rate
+    """Of known emitters' bursts, those that `identify` names rightly. With the next two it sums to 1."""
+    misnamed: Rate
+    unknown: Rate
+    shifted: Shifted | None
     accuracy: float
+    """The share whose nearest emitter is right, named or not."""
     interval: tuple[float, float]
     """95 %, allowing that the bursts of one recording are alike."""
     balanced_accuracy: float
@@ -59,6 +75,8 @@ class Evaluation:
     by_emitter: tuple[Rate | None, ...]
     by_snr: dict[float, Rate]
     """Accuracy after adding white noise to held-out bursts, by dB of a burst's own power over that noise."""
+    right_by_snr: dict[float, Rate]
+    """The share of those that `identify` names rightly."""
     families: tuple[Contribution, ...]
     mean_confidence: float
     """Near `accuracy` if confidence is calibrated."""
@@ -71,30 +89,38 @@ class Evaluation:
     unusable: int
     recordings: int
     predictions: dict[str, list[Any]] = field(repr=False)
-    """Columns with a row for each burst: label, status, fold, nearest, emitter, confidence and novelty."""
+    """Columns with a row for each burst: label, status, fold, nearest, emitter, confidence, novelty and reason."""
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON values."""
-        by_snr = [{"snr_db": snr} | asdict(rate) for snr, rate in self.by_snr.items()]
-        return asdict(self) | {"by_snr": by_snr}
+        listed = {
+            name: [{"snr_db": snr} | asdict(rate) for snr, rate in getattr(self, name).items()]
+            for name in ("by_snr", "right_by_snr")
+        }
+        return asdict(self) | listed
 
     def __str__(self) -> str:
         verdict = "" if self.above_chance else " This is no better than chance."
         lines = [
-            f"Accuracy {Rate(self.accuracy, *self.interval, self.bursts)} on {self.bursts:,} bursts of "
-            f"{len(self.classes):,} emitters; chance is {self.chance:.1%}.{verdict}",
+            f"Right {self.right}, misnamed {self.misnamed} and unknown {self.unknown}, on {self.bursts:,} bursts of "
+            f"{len(self.classes):,} emitters.",
+            f"Accuracy of the nearest emitter {Rate(self.accuracy, *self.interval, self.bursts)}, at a mean confidence "
+            f"of {self.mean_confidence:.1%}; chance is {self.chance:.1%}.{verdict}",
             self.statement,
-            f"Mean confidence {self.mean_confidence:.1%}; {self.called_unknown:.1%} were called unknown.",
         ]
+        if shifted := self.shifted:
+            lines.append(
+                f"With the receiver moved by {shifted.shift}: right {shifted.right.value:.1%}, "
+                f"misnamed {shifted.misnamed.value:.1%} and unknown {shifted.unknown.value:.1%}."
+            )
         if strangers := self.strangers_called_unknown:
             lines.append(f"Of {strangers.bursts:,} bursts of strangers, {strangers} were called unknown.")
         if self.unusable:
             lines.append(f"{self.unusable:,} bursts were silent, not finite or too short, and are left out.")
         tables = [self._emitters(), self._families()]
         if self.by_snr:
-            tables.append(
-                [["Added noise", "Accuracy"], *([f"{db:g} dB SNR", rate] for db, rate in self.by_snr.items())]
-            )
+            rows = [[f"{db:g} dB SNR", self.right_by_snr[db], rate] for db, rate in self.by_snr.items()]
+            tables.append([["Added noise", "Right", "Accuracy"], *rows])
         return "\n\n".join(["\n".join(lines), *map(_table, tables)])
 
     def _emitters(self) -> list[list[Any]]:

@@ -1,12 +1,18 @@
 """What a model says of each burst, and of a file or a run of bursts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from gpufp.errors import UsageError, check_whole
 from gpufp.models.labels import UNKNOWN, number_labels
+from gpufp.transforms.segments import STATUS_NAMES
+
+REASONS = ("kind", "waveform", "carrier", "features", "ambiguous", "receiver")
+_COLUMNS = ("status", "emitter", "nearest", "confidence", "novelty", "reason", "stranger", "kind", "carrier", "shift")
 
 
 @dataclass(frozen=True)
@@ -29,36 +35,76 @@ class Votes:
     def __len__(self) -> int:
         return len(self.group)
 
+    def to_pandas(self) -> Any:
+        return _frame(vars(self))
+
 
 @dataclass(frozen=True)
 class Verdicts:
     """A row for each burst. Host arrays. A burst that cannot be used has its status, and None or NaN elsewhere."""
 
-    status: np.ndarray
-    emitter: np.ndarray
-    """Objects: `nearest`, or "unknown" where `novelty` is past the model's threshold."""
-    nearest: np.ndarray
-    """Objects: the likeliest known emitter."""
+    classes: np.ndarray = field(repr=False)
+    status_code: np.ndarray
+    number: np.ndarray
+    """The place of `nearest` in `classes`, or -1."""
+    reason_code: np.ndarray
+    """The place of `reason` in `REASONS`, or -1."""
     confidence: np.ndarray
     """The probability of `nearest`, given that the sender is a known emitter."""
     novelty: np.ndarray
     kind: np.ndarray
     carrier: np.ndarray
-    """In hertz, less the receiver's shift. Cycles a sample if the sample rate is not known."""
-    reason: np.ndarray
-    """Objects: why the burst is unknown, or None."""
+    """In hertz, less the receiver's shift. In cycles a sample if no sample rate is known."""
+    shift: np.ndarray
+    """How far the receiver was found to have moved the carrier."""
     stranger: np.ndarray
     """Which newcomer an unknown burst is, from 0. Otherwise -1."""
-    shift: np.ndarray
-    """How far the receiver was found to have moved every carrier, in the carrier's unit."""
-    number: np.ndarray
-    """The place of `nearest` among the model's classes, or -1."""
+
+    @classmethod
+    def joined(cls, parts: "list[Verdicts]", classes: np.ndarray) -> "Verdicts":
+        whole, real = np.zeros(0, np.int8), np.zeros(0)
+        none = cls(classes, whole.view(np.uint8), whole, whole, real, real, whole, real, real, whole)
+        return cls(
+            classes, *(np.concatenate([getattr(each, f.name) for each in (none, *parts)]) for f in fields(cls)[1:])
+        )
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        return STATUS_NAMES[self.status_code]
+
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """Objects: the likeliest known emitter. None for a burst of no known kind."""
+        return np.array([*self.classes.tolist(), None], object)[self.number]
+
+    @cached_property
+    def emitter(self) -> np.ndarray:
+        """Objects: `nearest`, or "unknown" where `novelty` is past the model's threshold."""
+        return np.where(self.reason_code >= 0, UNKNOWN, self.nearest)
+
+    @cached_property
+    def reason(self) -> np.ndarray:
+        """Objects: why the burst is unknown, or None."""
+        return np.array([*REASONS, None], object)[self.reason_code]
 
     def __len__(self) -> int:
-        return len(self.status)
+        return len(self.number)
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in _COLUMNS}
+
+    def to_pandas(self) -> Any:
+        return _frame(self.to_dict())
 
     def vote(self, groups: Any = None, *, run: int | None = None) -> Votes:
         return vote(self.nearest, self.emitter, self.confidence, groups, run=run)
+
+
+def _frame(columns: dict[str, np.ndarray]) -> Any:
+    try:
+        return import_module("pandas").DataFrame(columns)
+    except ModuleNotFoundError:
+        raise UsageError("a DataFrame needs pandas, which is missing. Run pip install pandas") from None
 
 
 def vote(nearest: Any, emitter: Any, confidence: Any, groups: Any = None, *, run: int | None = None) -> Votes:
@@ -79,7 +125,10 @@ def vote(nearest: Any, emitter: Any, confidence: Any, groups: Any = None, *, run
 
     voted = np.isfinite(confidence)
     ballots, weights, is_stranger = ballots[voted], confidence[voted], emitter[voted] == UNKNOWN
-    names, choices = np.unique(nearest[voted], return_inverse=True)
+    # A burst of no known kind is near no one.
+    has_nearest = np.not_equal(nearest[voted], None)  # type: ignore[call-overload]
+    names, choices = np.unique(nearest[voted][has_nearest], return_inverse=True)
+    names, choices = np.append(names, [None]), _filled(has_nearest, choices, len(names))
 
     def total(values: Any) -> np.ndarray:
         return np.bincount(ballots, values, len(first))
@@ -92,7 +141,7 @@ def vote(nearest: Any, emitter: Any, confidence: Any, groups: Any = None, *, run
     # Assigned from the weakest to the strongest, so that each group keeps its strongest.
     winners = np.full(len(first), len(names))
     for_pair = np.argsort(gathered, kind="stable")
-    winners[pairs[for_pair] // max(len(names), 1)] = pairs[for_pair] % max(len(names), 1)
+    winners[pairs[for_pair] // len(names)] = pairs[for_pair] % len(names)
 
     backs_winner = counted & (choices == winners[ballots])
     winner = np.array([*names, None], object)[winners]
@@ -102,6 +151,12 @@ def vote(nearest: Any, emitter: Any, confidence: Any, groups: Any = None, *, run
     return Votes(
         keys[numbers[first]], first, bursts, verdict, winner, agreement, total(weights * backs_winner) / voters
     )
+
+
+def _filled(places: np.ndarray, values: np.ndarray, elsewhere: int) -> np.ndarray:
+    filled = np.full(len(places), elsewhere)
+    filled[places] = values
+    return filled
 
 
 def _runs(groups: np.ndarray, run: int | None) -> np.ndarray:

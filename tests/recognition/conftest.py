@@ -18,7 +18,6 @@ def testing():
 @pytest.fixture(scope="session")
 def model(training):
     """Shared, so never change it."""
-    pytest.importorskip("xgboost")
     from gpufp.recognition.fingerprinter import Fingerprinter
 
     return Fingerprinter(device="cpu").fit(*training)

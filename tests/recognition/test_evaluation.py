@@ -10,8 +10,6 @@ from gpufp.recognition.fingerprinter import Fingerprinter
 from gpufp.simulate import Channel, labelled_bursts, make_emitters
 from tests.recognition.conftest import CHANNEL
 
-pytest.importorskip("xgboost")
-
 QUICK = Fingerprinter("reference,entropies", device="cpu")
 
 

@@ -15,8 +15,6 @@ from gpufp.simulate import Channel, labelled_bursts, make_emitters, study_qpsk
 from tests.recognition.conftest import CHANNEL
 from tests.recognition.signals import noise
 
-pytest.importorskip("xgboost")
-
 
 def quick(features="reference,constellation", **options):
     return Fingerprinter(features, device="cpu", **options)
@@ -43,6 +41,7 @@ def test_twenty_moving_emitters_are_known_without_their_carrier():
 def test_the_study_pair_of_real_signals_below_the_noise():
     default = Fingerprinter(device="cpu").fit(*study_qpsk(150, snr_db=-3)[:2])
     assert default.score(*study_qpsk(150, snr_db=-3, seed=1)[:2]) > 0.98
+    pytest.importorskip("xgboost")
     published = quick("published").fit(*study_qpsk(100, snr_db=5)[:2])
     assert published.score(*study_qpsk(50, snr_db=5, seed=1)[:2]) > 0.85
     assert published.summary()["xgboost"]["rounds"] > 3
@@ -54,6 +53,7 @@ def test_real_signals_in_heavily_impulsive_noise():
 
 
 def test_the_published_pair_learns_from_a_handful():
+    pytest.importorskip("xgboost")
     x, labels, _ = study_qpsk(6, snr_db=30)
     assert quick("published").fit(x, labels).score(x, labels) > 0.9
 
@@ -97,7 +97,6 @@ def test_the_gpu_path_trains_and_predicts_as_the_cpu_does(cuda, training, testin
     assert on_gpu(novelty) and on_gpu(found.predict_proba(backend.asarray(testing.x)))
     np.testing.assert_allclose(to_host(novelty), expected.novelty(testing.x), rtol=0.02)
     assert found.identify([*testing.x, testing.x[0, :3]]).nearest.tolist() == [*testing.labels, None]
-    assert found.summary()["xgboost"]["device"].startswith("cuda") == backend.is_gpu
 
 
 def test_the_transient_method_on_the_gpu_path(cuda):
@@ -122,16 +121,18 @@ def test_two_bursts_of_each_are_enough(samples):
     assert Fingerprinter(device="cpu").fit(x, list("aabb")).predict(x).tolist() == list("aabb")
 
 
-def test_families_without_weight_are_not_computed(model, testing, monkeypatch):
+def test_families_without_weight_are_not_computed(training, testing, monkeypatch):
+    model = quick("reference,profiles").fit(*training)
     assert not next(family for family in model.summary()["families"] if family["name"] == "profiles")["used"]
     monkeypatch.delattr(Profiles, "compute")
+    assert quick("auto").fit(*training).score(testing.x, testing.labels) == 1
     assert model.score(testing.x, testing.labels) == 1
 
 
 def test_the_summary_is_plain_data(model):
     summary = json.loads(json.dumps(model.summary()))
     assert summary["emitters"][0] == {"name": "emitter-01", "bursts": 24}
-    assert summary["validation"]["leaky"] is False and summary["xgboost"]["device"] == "cpu"
+    assert summary["validation"]["leaky"] is False and summary["xgboost"] is None
     assert sum(summary["importances"].values()) == pytest.approx(1)
     assert sum(family["share"] for family in summary["families"]) == pytest.approx(1)
     assert all(family["used"] != bool(family["reason"]) for family in summary["families"])

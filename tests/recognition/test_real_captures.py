@@ -8,8 +8,6 @@ from benchmarks import recognition_data as trials
 from gpufp.recognition.clustering import cluster
 from gpufp.recognition.fingerprinter import Fingerprinter
 
-pytest.importorskip("xgboost")
-
 
 @pytest.mark.parametrize(("noise", "most_wrong"), [("clean", 0.008), ("gaussian", 0.02), ("impulsive", 0.02)])
 def test_lora_boards_in_another_setting(data, noise, most_wrong):

@@ -13,8 +13,6 @@ from gpufp.features.extractor import FeatureExtractor
 from gpufp.features.pipeline import by_length
 from gpufp.recognition.fingerprinter import Fingerprinter
 
-pytest.importorskip("xgboost")
-
 ANY_LENGTH = "columns are samples, and bursts may have any number of them"
 EXCEPTIONS = {
     "check_complex_data": "complex samples are the usual input",
@@ -46,6 +44,7 @@ def as_signals(x):
 )
 def test_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setattr("gpufp.recognition.fingerprinter.by_length", as_signals)
+    monkeypatch.setattr("gpufp.recognition.recogniser.by_length", as_signals)
     monkeypatch.setattr("gpufp.features.extractor.by_length", as_signals)
     check(estimator)
 
