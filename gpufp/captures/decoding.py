@@ -7,7 +7,7 @@ from gpufp.device import Array, Backend, Kernel
 
 _DECODE = Kernel("decode", "decode")
 _THREADS = 128
-_TILE_SAMPLES = 2048
+_TILE_SAMPLES = 4096
 
 
 def decode(raw: Array, sample_type: SampleType, backend: Backend) -> tuple[Array, Array]:
@@ -29,11 +29,9 @@ def decode(raw: Array, sample_type: SampleType, backend: Backend) -> tuple[Array
         return raw.view(sample_type.decoded), xp.zeros(len(raw), np.float32)
     samples = xp.empty(shape, sample_type.decoded)
     if backend.has_kernels:
-        counts = _launch(raw, sample_type, samples, backend)
-    else:
-        decode_on_host(raw, sample_type, samples)
-        counts = _count_clipped(raw, sample_type)
-    return samples, counts.astype(np.float32) / np.float32(shape[1])
+        return samples, _launch(raw, sample_type, samples, backend)
+    decode_on_host(raw, sample_type, samples)
+    return samples, _count_clipped(raw, sample_type).astype(np.float32) / np.float32(shape[1])
 
 
 def _launch(raw: Array, sample_type: SampleType, samples: Array, backend: Backend) -> Array:
@@ -49,12 +47,11 @@ def _launch(raw: Array, sample_type: SampleType, samples: Array, backend: Backen
     )
     highest = 0 if stored.kind == "f" else 2**31 - 2 ** (32 - 8 * stored.itemsize + sample_type.spare_bits)
     tiles = -(-length // _TILE_SAMPLES)
-    counts = backend.xp.empty((rows, tiles), np.int32)
-    decoded = samples.view(np.float32)
-    backend.launch(
-        kernel, rows * tiles, _THREADS, raw, decoded, counts, np.int64(length), tiles, _TILE_SAMPLES, highest
-    )
-    return counts[:, 0] if tiles == 1 else counts.sum(axis=1)
+    clipped = backend.xp.empty((rows, tiles), np.float32)
+    sizes = np.int64(length), tiles, _TILE_SAMPLES
+    divisor = float(length if tiles == 1 else 1)
+    backend.launch(kernel, rows * tiles, _THREADS, raw, samples.view(np.float32), clipped, *sizes, highest, divisor)
+    return clipped[:, 0] if tiles == 1 else clipped.sum(axis=1) / np.float32(length)
 
 
 def decode_on_host(raw: np.ndarray, sample_type: SampleType, samples: np.ndarray) -> None:

@@ -28,6 +28,7 @@ _FIELD = re.compile(
 # A whole number and a mark just before a field could be the field's own start: 433_92MHz, 2_4Msps, 2-4GHz.
 _WHOLE_PART = re.compile(r"(?<![\d.,])(?<!\d[-_:])(0|[1-9]\d{0,3})[-_]$")
 _ISM_BANDS = ("315", "433", "434", "868", "869", "915")
+_RTL_433 = re.compile(r"_([1-9]\d{1,3}\.\d{1,9})M_([2-9]\d\d|[1-9]\d{3})k\.cu8$")
 _BARE_MEGAHERTZ = re.compile(r"(?<![A-Za-z\d])\d{3,4}M|\d\.\d+M")
 
 _DAY, _HOUR = r"(\d{4})-?(\d\d)-?(\d\d)", r"(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)"
@@ -42,6 +43,7 @@ _IN_UTC = [
     )
 ]
 _UTC_HINT = re.compile(r"\dz|utc|gqrx_|sps_|\dt\d\d_")
+_ANY_HINT = re.compile(r"\d(?:[kmzt]|g?hz|g?sps|e\+|_f|[_ -]?utc)")
 _UNIX_TIME = re.compile(r"(1[2-9]|2\d)\d{8}(?<!000)(?=[-_])")
 
 
@@ -52,12 +54,17 @@ class Named(NamedTuple):
     """Of the first sample, in nanoseconds since 1970."""
 
 
+_NOTHING = Named()
+
+
 def values_in_name(name: str, *, is_raw: bool = True) -> Named:
     """
     >>> values_in_name("g001_433.92M_250k.cu8")
     Named(sample_rate=250000.0, center_frequency=433920000.0, time=None)
     """
     lower = name.lower()
+    if not _ANY_HINT.search(lower):
+        return _NOTHING
     rate, center = _of_recorder(lower) or _in_fields(name, lower, is_raw)
     return Named(rate, center, _start_time(lower, center))
 
@@ -76,8 +83,11 @@ def _of_recorder(name: str) -> tuple[float | None, float | None] | None:
 
 
 def _in_fields(name: str, lower: str, is_raw: bool) -> tuple[float | None, float | None]:
-    if not _HINT.search(lower):
+    if not (hint := _HINT.search(lower)):
         return None, None
+    # Data sets hold these by the hundred thousand, so they skip the general rules.
+    if (usual := _RTL_433.search(name)) and usual.start() < hint.start():
+        return float(usual[2]) * 1e3, _scaled(usual[1], "m")
     found: dict[str, set[float | None]] = {"rate": set(), "frequency": set(), "k": set(), "m": set(), "g": set()}
     for match in _FIELD.finditer(lower):
         tag, number, prefix, unit = match.groups("")

@@ -1,6 +1,7 @@
 """Picks a file's reader, then settles each value: an option beats metadata, which beats the file name."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gpufp.captures.raw import extension, open_raw, type_in_name
 from gpufp.captures.sample_types import parse_type
 from gpufp.captures.sidecars import gnu_radio_header, has_sigmf_metadata
 from gpufp.captures.signatures import BY_EXTENSION, format_of
+from gpufp.captures.spans import Pieces
 from gpufp.errors import FileError
 
 # Readers are imported where they are needed, so that a job on raw files starts sooner.
@@ -20,6 +22,7 @@ from gpufp.errors import FileError
 TEXT_EXTENSIONS = ("csv", "tsv", "txt")
 # People also give these extensions to raw samples, so --dtype can overrule them.
 _LOOSE_EXTENSIONS = {"wav", "rf64", "npy", "npz", "h5", "hdf5", "blue", "prm", "tmp", "mat"}
+_FROM_METADATA = dict.fromkeys(("dtype", "samples", "channels"), "metadata")
 _WITH_LAYOUT = {"npy", "npz", "mat", "hdf5", "text", "wav"}
 
 
@@ -113,12 +116,13 @@ def _open_file(path: Path, kind: str, options: ReadOptions) -> Capture:
     is_table = kind in TEXT_EXTENSIONS and (not options.dtype or is_text(head.data))
     if is_table and not head.size:
         raise damaged(path, "table of samples", "it is empty")
-    if is_table or (not options.dtype and type_in_name(path.name) is None and is_text(head.data)):
+    sample_type = parse_type(options.dtype) if options.dtype else type_in_name(path.name)
+    if is_table or (sample_type is None and is_text(head.data)):
         from gpufp.captures import text
 
         if is_table or text.holds_samples(path):
             return text.open_text(path, head, options)
-    return open_raw(path, head, options)
+    return open_raw(path, kind, sample_type, head, options)
 
 
 def open_tar(path: Path, head: Head, options: ReadOptions) -> Capture:
@@ -134,8 +138,9 @@ def open_tar(path: Path, head: Head, options: ReadOptions) -> Capture:
 
 
 def _settle(capture: Capture, options: ReadOptions) -> None:
-    origins = capture.origins
+    origins, pieces = capture.origins, capture.pieces
     named_rate, named_center, named_time = values_in_name(capture.path.name, is_raw=capture.format == "raw")
+    centers, times = pieces.centers, pieces.times
 
     if options.sample_rate is not None:
         capture.sample_rate, origins["sample_rate"] = float(options.sample_rate), "option"
@@ -145,33 +150,31 @@ def _settle(capture: Capture, options: ReadOptions) -> None:
         capture.sample_rate, origins["sample_rate"] = named_rate, "file name"
 
     if options.center_frequency is not None:
-        _retune(capture, float(options.center_frequency))
-        origins["center_frequency"] = "option"
-    elif capture.center_frequency is not None:
+        centers, origins["center_frequency"] = _retuned(centers, float(options.center_frequency)), "option"
+    elif centers[0] is not None:
         origins.setdefault("center_frequency", "metadata")
     # Some people write the rate in hertz, as in "gps_4MHz.iq".
-    elif named_center is not None and named_center != capture.sample_rate and len(capture.pieces.centers) == 1:
-        _retune(capture, named_center)
-        origins["center_frequency"] = "file name"
+    elif named_center is not None and named_center != capture.sample_rate and len(centers) == 1:
+        centers, origins["center_frequency"] = [named_center], "file name"
 
-    if any(capture.pieces.times):
+    if any(times):
         origins.setdefault("datetime", "metadata")
     elif named_time is not None:
-        capture.pieces, origins["datetime"] = replace(capture.pieces, times=(named_time,)), "file name"
+        times, origins["datetime"] = (named_time,), "file name"
+    if centers is not pieces.centers or times is not pieces.times:
+        capture.pieces = Pieces(pieces.samples, pieces.firsts, centers, pieces.row_length, times, pieces.are_ragged)
 
-    for key in ("dtype", "samples", "channels"):
-        origins.setdefault(key, "metadata")
+    capture.origins = _FROM_METADATA | origins
     if options.swap_iq:
         if not capture.is_complex:
             raise FileError(capture.path, "has real samples, so there is no I and Q to swap. Leave out --swap-iq")
         capture.sample_type = replace(capture.sample_type, q_first=not capture.sample_type.q_first)
 
 
-def _retune(capture: Capture, center: float) -> None:
+def _retuned(centers: Sequence[float | None], center: float) -> list[float | None]:
     """Move the first piece to `center`. Later retunes keep their distance from it, as behind a converter."""
-    first = capture.center_frequency
-    centers = [
+    first = centers[0]
+    return [
         center if stated is None or stated == first else stated if first is None else stated + center - first
-        for stated in capture.pieces.centers
+        for stated in centers
     ]
-    capture.pieces = replace(capture.pieces, centers=centers)

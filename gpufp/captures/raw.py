@@ -24,19 +24,19 @@ def type_in_name(name: str) -> SampleType | None:
     return named_type("cf32" if name.lower().endswith(("_fc.raw", "_float32_iq.raw")) else extension(name))
 
 
-def open_raw(path: Path, head: Head, options: ReadOptions) -> Capture:
+def open_raw(path: Path, kind: str, sample_type: SampleType | None, head: Head, options: ReadOptions) -> Capture:
+    """`kind` is the extension, and `sample_type` what the option or the name gives."""
     refuse_text(path, head.data)
     options.channel_of(path, 1)
-    sample_type = parse_type(options.dtype) if options.dtype else type_in_name(path.name)
     if sample_type is None:
-        if extension(path.name) != "data":
+        if kind != "data":
             raise FileError(path, f"does not say what type its samples are. {_ASK}")
         sample_type = parse_type("cu8")
         if not is_plausibly_cu8(_capture(path, sample_type, head.size // 2, options)):
             raise FileError(path, f"does not look like rtl_433's cu8, and does not say what type it is. {_ASK}")
     capture = _capture(path, sample_type, whole_frames(path, head.size, sample_type.sample_bytes), options)
     check_floats(capture, head)
-    if extension(path.name) in PORTAPACK_EXTENSIONS and (stated := portapack_values(path)):
+    if kind in PORTAPACK_EXTENSIONS and (stated := portapack_values(path)):
         note, capture.sample_rate, center = stated
         capture.files, capture.pieces = (path, note), Pieces(len(capture), centers=(center,))
     return capture

@@ -26,7 +26,7 @@ class Piece(NamedTuple):
     center_frequency: float | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pieces:
     """The runs of samples that no segment may span, end to end: a sequence of `Piece`, and the same as arrays.
 

@@ -16,7 +16,7 @@ from gpufp.captures.layouts import ambiguous
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.pairing import find_pairs, plain
 from gpufp.captures.probing import Head, refuse_text
-from gpufp.captures.problems import parsing, warn
+from gpufp.captures.problems import parsing, shown, warn
 from gpufp.captures.sample_types import SampleType
 from gpufp.captures.spans import Pieces
 from gpufp.captures.stores import MemoryStore
@@ -104,11 +104,26 @@ def _pairs(table: TextTable, columns: list[int]) -> list[tuple[int, int]]:
     return []
 
 
+def _is_channel(title: str, is_timed: bool) -> bool:
+    return bool(CHANNEL_TITLE.match(title)) or (is_timed and title in ("A", "B", "C", "D"))
+
+
+def _check_no_lone_part(path: Path, table: TextTable, columns: list[int]) -> None:
+    for row in table.title_rows:
+        for pair in find_pairs(row):
+            if len(empty := set(pair) - set(table.columns)) == 1 and not set(pair).isdisjoint(columns):
+                raise FileError(
+                    path, f"has no numbers under {shown(row[empty.pop()])}. Fill it in, or give --channel 0"
+                )
+
+
 def _plan(path: Path, table: TextTable, columns: list[int], times: list[int], options: ReadOptions) -> _Plan:
     titled = {column: table.titles(column) for column in columns}
-    are_channels = all(any(map(CHANNEL_TITLE.match, titles)) for titles in titled.values())
+    are_channels = all(any(_is_channel(title, bool(times)) for title in titles) for titles in titled.values())
     are_channels &= not table.title_rows or table.title_rows[0][columns[0]] != "0"
     pairs = _pairs(table, columns)
+    if not (pairs or options.layout) and options.channel is None:
+        _check_no_lone_part(path, table, columns)
     is_wide = len(columns) > MOST_COLUMNS and not are_channels and options.channel is None
     if options.layout or (is_wide and (not pairs or len(pairs) > MOST_COLUMNS)):
         return _matrix_plan(path, table, columns, pairs, options.layout)

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 
 PREFIXES = {"": 1.0, "p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3}
 # The last of the signs for micro is what a legacy encoding leaves of it.
@@ -35,7 +36,7 @@ def number(cell: str) -> float | complex | None:
     """
     if len(cell) > 100 or "_" in cell:
         return None
-    text = cell.translate(_PLAIN).replace("\u221e", "inf")
+    text = unicodedata.normalize("NFKC", cell).translate(_PLAIN).replace("\u221e", "inf")
     try:
         return float(text)
     except ValueError:

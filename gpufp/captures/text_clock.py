@@ -17,11 +17,11 @@ _HERTZ = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 _TIME_UNIT = re.compile(r"(?:^|[^a-z])([munp]?)(?:s|secs?|seconds?)(?:$|[^a-z\d_])")
 _INDEX_TITLE = re.compile(r"\W*(x|n|no|i|idx|index|sequence|unnamed: 0|samples?(\W?(in\W?\w+|number|no|index))?)?\W*")
 _INTERVAL_KEY = r"sampl(?:e|ing)[\W_]?(?:interval|period)|[xt]?\W?inc(?:rement)?|dt|delta\W?[tx]|xdelta"
-_RATE_KEY = r"samp(?:le|ling)?[\W_]?(?:rate|freq(?:uency)?)|fs"
-_CENTER_KEY = r"cent(?:er|re)[\W_]?freq(?:uency)?|input\W?center|fc"
+_RATE_KEY = r"samp(?:le|ling)?[\W_]?(?:rate|freq(?:uency)?)|fs|ch1_clock"
+_CENTER_KEY = r"(?:ch1_)?cent(?:er|re)[\W_]?freq(?:uency)?|input\W?center|fc"
 _SETTING = (
     r"(?:^|[\t;,#%]|(?<=[\dz]) )\W{{0,4}}(?:{})(?:_|\b)\s?(?:[(\[]?([a-z/]{{1,12}})[)\]]?)?[\s:=,;+]{{0,40}}"
-    r"((?!\d{{1,3}}[,\t ]\d{{3}}\b)\d{{1,20}}(?:[.,]\d{{0,20}})?(?:e[+-]?\d{{1,3}})?)(?![.,]?\d)( ?|\t)([a-z/]*)"
+    r"((?!\d{{1,3}}[,\t ]\d{{3}}\b)\d{{1,20}}(?:[.,]\d{{0,20}})?(?:e[+-]?\d{{1,3}})?)(?![.,]?\d)([ \t]?)([a-z/]*)"
 )
 _UNIT = re.compile(r"([munpkg]?)(?:s|secs?|seconds?|hz|sps|(?:s|sa|samples?)/s(?:ec)?)?")
 # A step this short is in seconds, because in microseconds it would mean over 20 GS/s.

@@ -18,7 +18,7 @@ MOST_LINE_LENGTH = 1 << 16
 MOST_WIDE_LINE_LENGTH = 1 << 22
 TIME_TITLE = re.compile(r"\W*(time|zeit|temps|tiempo|x-axis|t(?![a-z\d]))", re.IGNORECASE)
 UNIT_KEY = re.compile(r"(horizontal|x|time)\W?units?", re.IGNORECASE)
-CHANNEL_TITLE = re.compile(r"(c|ch|chan|channel|kanal|math|ref)\W?(\d+|(?<=\W)[a-h]\b)|[\da-h]$|[mu]?v(olts?)?$", re.I)
+CHANNEL_TITLE = re.compile(r"(c|ch|chan|channel|kanal|math|ref)\W?(\d+|(?<=\W)[a-h]\b)|\d$|[mu]?v(olts?)?($|\()", re.I)
 _SAMPLE_LINES = 40
 _TOP_CHARACTERS = 1 << 19
 _SEPARATORS = (";", "\t", "|", ",", None)
@@ -53,12 +53,20 @@ class TextTable:
     def title_rows(self) -> list[Row]:
         """The rows of titles and units, nearest first. A setting, such as `XUnit,Sec`, ends them."""
         found, is_next_to_data = [], True
-        for row in [row for row in self.top[: self.first] if any(row)][:-5:-1]:
+        for row in [self._regrouped(row) for row in self.top[: self.first] if any(row)][:-5:-1]:
             is_title = self._could_be_titles(row)
             is_next_to_data &= is_title
             if is_next_to_data or (is_title and are_known_titles(row)):
                 found.append(row)
         return found[:3]
+
+    def _regrouped(self, row: Row) -> Row:
+        """Spaces also part the words of titles, as in `I Data  Q Data`."""
+        words, spare = divmod(len(row), len(self.columns))
+        if self.separator is not None or spare or not 1 < words < 4:
+            return row
+        titles = [" ".join(row[first : first + words]) for first in range(0, len(row), words)]
+        return titles if find_pairs(titles) else row
 
     def _could_be_titles(self, row: Row) -> bool:
         filled = [cell for cell in row if cell]
@@ -118,7 +126,7 @@ def find_table(path: Path) -> TextTable | None:
     )
     if not columns:
         return None
-    first = _first_row(top, columns)
+    first = _first_row(top, columns, separator, len(rows[0]))
     if first is None:
         return None
     columns += _short_columns(top[first : first + 16], columns)
@@ -144,20 +152,27 @@ def _cells(row: Row, columns: Sequence[int]) -> Row:
     return [row[column] if column < len(row) else "" for column in columns]
 
 
-def _first_row(top: list[Row], columns: list[int]) -> int | None:
+def _first_row(top: list[Row], columns: list[int], separator: str | None, width: int) -> int | None:
     """The first whole row of numbers, or the first of the damaged ones just above it, so that no row shifts."""
     places = [place for place, row in enumerate(top) if any(row) and not row[0].startswith("# ")]
 
+    def is_sentence(row: Row) -> bool:
+        """Such as `2024 run`, above one column."""
+        return separator is None and len(row) > width == len(columns) == 1 and not any(map(is_number, row[1:]))
+
     def starts_data(at: int) -> bool:
         row, following = (_cells(top[places[each]], columns) for each in (at, min(at + 1, len(places) - 1)))
-        return all(is_like_a_number(cell, with_word=False) for cell in row) and is_like_a_number(following[0])
+        is_whole = all(is_like_a_number(cell, with_word=False) for cell in row)
+        return is_whole and is_like_a_number(following[0]) and not is_sentence(top[places[at]])
 
     at = next(filter(starts_data, range(len(places))), None)
     if at is None:
         # No row is sound. The reader will name the first.
         return next((place for place in places if is_like_a_number(_cells(top[place], columns)[0])), None)
     typical = [abs(value) for place in places[at : at + 40] for value in map(number, top[place][:16]) if value]
-    while at and _is_damaged_row(top[places[at - 1]], top[places[at - 2]] if at > 1 else [], columns, typical):
+    while at and not is_sentence(row := top[places[at - 1]]):
+        if not _is_damaged_row(row, top[places[at - 2]] if at > 1 else [], columns, typical):
+            break
         at -= 1
     return places[at + (at + 1 < len(places) and _numbers_the_columns(top[places[at]], top[places[at + 1]], at == 0))]
 

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from gpufp.captures.numpy_files import is_labels_vector
 from gpufp.captures.probing import encoding_of, is_text, read_head
 from gpufp.captures.raw import extension
 from gpufp.captures.sample_types import named_type
-from gpufp.captures.text import holds_samples
 from gpufp.errors import FileError
 
 _CAPTURES = {
@@ -50,12 +48,18 @@ def is_stray(path: str, name: str) -> bool:
     if name.startswith((".", "~$")) or name.endswith(("~", "\r")):
         return True
     kind = extension(name)
-    if (kind == "h5" and name.startswith(_DIGITAL_RF_METADATA)) or is_labels_vector(path, name):
+    if kind == "h5" and name.startswith(_DIGITAL_RF_METADATA):
         return True
+    if kind == "npy":
+        from gpufp.captures.numpy_files import is_labels_vector
+
+        return is_labels_vector(path, name)
     if kind in _CAPTURES or named_type(kind):
         return False
     if kind in _NEVER_CAPTURES:
         return True
+    from gpufp.captures.text import holds_samples
+
     try:
         head = read_head(path)
         is_prose = is_text(head.data) or encoding_of(head.data) == "utf-16" or (head.size < 8 and head.data.isascii())

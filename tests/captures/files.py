@@ -1,8 +1,10 @@
 """Writes captures from each format's specification or with its own library, never with gpufp."""
 
+import io
 import json
 import struct
 import tarfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +101,8 @@ def write_v73(name, **variables):
     import h5py
 
     def store(group, key, value):
+        if isinstance(value, list) and isinstance(value[0], np.ndarray):
+            value = [cell[:, None] if cell.ndim == 1 else cell for cell in value]
         if isinstance(value, list):
             cells = [store(file.require_group("#refs#"), f"{key}{n}", cell).ref for n, cell in enumerate(value)]
             value, matlab_class = np.array([cells], h5py.ref_dtype).T, "cell"
@@ -121,6 +125,67 @@ def write_v73(name, **variables):
     return Path(name)
 
 
+def tar(members, compression=""):
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return stream.getvalue()
+
+
+def iq_tar(values, samples, form="complex", channels=1, prologue=""):
+    xml = (
+        f'<?xml version="1.0"?>{prologue}<RS_IQ_TAR_FileFormat><Samples>{samples}</Samples><Clock unit="Hz">1e6</Clock>'
+        f"<Format>{form}</Format><DataType>{values.dtype}</DataType><NumberOfChannels>{channels}</NumberOfChannels>"
+        "<DataFilename>d</DataFilename><UserData><RohdeSchwarz><SpectrumAnalyzer><CenterFrequency>5.8e9"
+        "</CenterFrequency></SpectrumAnalyzer></RohdeSchwarz></UserData></RS_IQ_TAR_FileFormat>"
+    )
+    return tar({"a.xml": xml.encode(), "d": values.tobytes(), "view.xslt": b"<x/>"})
+
+
+def waveform(values, tags=b"", name=b"WAVEFORM"):
+    data = values.tobytes()
+    return b"{TYPE: SMU-WV,0}{CLOCK: 1e6}%s{EMPTYTAG-5:#}{ }}{%s-%d:#%s}" % (tags, name, len(data) + 1, data)
+
+
+def sdriq(values, bits=16, stamp=1_700_000_000_250):
+    header = struct.pack("<IQQII", 10**6, 5_800_000_000, stamp, bits, 0)
+    return header + struct.pack("<I", zlib.crc32(header)) + values.tobytes()
+
+
+def pmt(value, dict_tag=b"\x09"):
+    """As GNU Radio serialises it. Before version 3.9 a dictionary's tag was that of a pair."""
+    if isinstance(value, dict):
+        return b"".join(dict_tag + b"\x07" + pmt(key) + pmt(item) for key, item in value.items()) + b"\x06"
+    if isinstance(value, str):
+        return struct.pack(">BH", 2, len(value)) + value.encode()
+    if isinstance(value, bytes):
+        return struct.pack(">BBIBx", 10, 0, len(value), 1) + value
+    if isinstance(value, tuple):
+        return struct.pack(">BI", 12, len(value)) + b"".join(map(pmt, value))
+    layouts = {int: (">Bi", 3), float: (">Bd", 4), np.uint64: (">BQ", 11)}
+    return bytes([not value]) if isinstance(value, bool) else struct.pack(*layouts[type(value)], value)
+
+
+def gnu_radio_header(data_bytes, time=0.0, extras=None, dict_tag=b"\x09", **changes):
+    extra = pmt(extras or {}, dict_tag)
+    fields = {"strt": np.uint64(149 + len(extra)), "bytes": np.uint64(data_bytes), "cplx": True, "type": 5, "size": 8}
+    fields |= {"rx_time": (np.uint64(1_700_000_000), time), "rx_rate": 1e6, "version": 0}
+    return pmt(fields | changes, dict_tag) + extra
+
+
+def write_digital_rf(name, values, index, **storage):
+    """`index` has a row for each block: its time in samples at 1 kS/s from Unix time 1.7e9, and its place."""
+    import h5py
+
+    with h5py.File(write(name, b""), "w") as file:
+        data = file.create_dataset("rf_data", data=values, **storage)
+        data.attrs.update(sample_rate_numerator=3000, sample_rate_denominator=3)
+        file["rf_data_index"] = np.array(index, np.uint64) + np.array([1_700_000_000_000, 0], np.uint64)
+    return Path(name)
+
+
 def write_every_format(samples):
     """Each file in the working folder that holds the samples, with the size of its quantisation step."""
     import h5py
@@ -138,7 +203,13 @@ def write_every_format(samples):
         plain.create_dataset("run/iq", data=samples).attrs["sample_rate"] = 1e6
         chunked.create_dataset("iq", data=shorts, chunks=(64, 2), compression="gzip")
     rows = "".join(f"{n * 1e-6:.6e},{each.real:.7f},{each.imag:.7f}\n" for n, each in enumerate(samples))
-    libraries = ("complex.npy", "stored.npz", "packed.npz", "v6.mat", "v7.mat", "plain.h5")
+    cells = np.empty((1, 2), object)
+    cells[0, :] = samples[:70, None], samples[70:, None]
+    scipy.io.savemat("cells.mat", {"packets": cells})
+    halves = samples[:100].tobytes(), samples[100:].tobytes()
+    headers = [gnu_radio_header(len(half), 1e-4 * n, {"rx_freq": 1e8}) for n, half in enumerate(halves)]
+    write("detached.dat", samples)
+    libraries = ("complex.npy", "stored.npz", "packed.npz", "v6.mat", "v7.mat", "plain.h5", "cells.mat")
     return {Path(name): fine for name in libraries} | {
         Path("planar.npy"): 2**-15,
         Path("chunked.h5"): 2**-15,
@@ -161,5 +232,14 @@ def write_every_format(samples):
         write("kiwi.wav", kiwi_wav(shorts)): 2**-15,
         write("midas.tmp", blue(samples, b"CF", center=1e8)): fine,
         write_v73("v73.mat", iq=samples, fs=1e6): fine,
+        write("a.iq.tar", iq_tar(pairs(samples), len(samples))): fine,
+        write("a.wv", waveform(shorts)): 2**-15,
+        write("a.sdriq", sdriq(quantised(samples, "ci32_le") >> 8, 24)): 2 * fine,
+        write("a.coco", tar({"tmp/x": samples.tobytes()}, "bz2")): fine,
+        write("inline.dat", headers[0] + halves[0] + headers[1] + halves[1]): fine,
+        write("detached.dat.hdr", b"".join(headers)): fine,
+        write_digital_rf("rf@1700000000.000.h5", samples[:, None], [[0, 0]]): fine,
+        write_v73("cells73.mat", packets=[samples[:70], samples[70:]]): fine,
+        write("row.csv", ",".join(f"{each:.7f}" for each in samples) + "\n"): fine,
         write("scope.csv", "Model,X\n\nTime (s),I,Q\n" + rows): fine,
     }

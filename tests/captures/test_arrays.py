@@ -1,4 +1,5 @@
 import io
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -6,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io
+import scipy.signal
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gpufp.captures import Span, arrays, open_capture, unpacking
 from gpufp.dataset.sources import find_sources
@@ -96,8 +100,122 @@ def test_several_candidates_are_listed(save):
     assert open_capture(name, variable="second")[:].tolist() == signal(seed=1).real.tolist()
 
 
-def test_i_and_q_in_two_variables(save):
-    assert open_capture(save(I=signal().real, Q=signal().imag))[:].tolist() == signal().tolist()
+@pytest.mark.parametrize(
+    "names", [("I", "Q"), ("I_data", "Q_data"), ("rxI", "rxQ"), ("x_real", "x_imag"), ("xr", "xi"), ("Re", "Im")]
+)
+def test_i_and_q_in_two_variables(save, names):
+    parts = {names[1]: BURSTS.imag.astype(float), names[0]: BURSTS.real}
+    capture = open_capture(save(**parts, labels=np.arange(20) % 2, fs=1e6))
+    assert capture[:].tolist() == signal().tolist() and (capture.sample_rate, len(capture.annotations)) == (1e6, 20)
+
+
+def test_any_two_variables_as_i_and_q(save):
+    name = save(a=signal().real, b=signal().imag)
+    with pytest.raises(FileError, match="--variable A,B"):
+        open_capture(name)
+    assert open_capture(name, variable="a,b")[:].tolist() == signal().tolist()
+
+
+LONG = signal(16 * 256).reshape(16, 256)
+LAID_OUT = {
+    "iq,samples": pairs(LONG.ravel()).T,
+    "iq,bursts,samples": np.stack([LONG.real, LONG.imag]),
+    "bursts,iq*samples": np.hstack([LONG.real, LONG.imag]),
+    "samples,bursts": LONG.reshape(4, 1024).T,
+    "samples,channels*iq": np.hstack([pairs(LONG.ravel()), 0 * pairs(LONG.ravel())]),
+}
+
+
+@pytest.mark.parametrize("layout", LAID_OUT)
+def test_a_layout_that_the_file_cannot_say_is_asked_for(save, layout, monkeypatch):
+    monkeypatch.setattr(arrays, "_BLOCK_SAMPLES", 100)
+    name = save(x=LAID_OUT[layout])
+    with pytest.raises(FileError, match=re.escape(f"--layout '{layout}'")):
+        open_capture(name)
+    capture = open_capture(name, layout=layout)
+    for start, stop in ((1000, 1030), (0, 4096)):
+        np.testing.assert_array_equal(capture[start:stop], LONG.ravel()[start:stop])
+
+
+@given(st.permutations(["bursts", "samples", "channels", "iq"]), st.integers(0, 3), st.sampled_from("CF"))
+def test_any_layout(roles, joint, order):
+    values = pairs(signal(3 * 50 * 4).reshape(3, 50, 4))
+    stored = values.transpose([["bursts", "samples", "channels", "iq"].index(role) for role in roles])
+    if "iq" in roles[joint : joint + 2] and joint < 3:
+        stored = stored.reshape(*stored.shape[:joint], -1, *stored.shape[joint + 2 :])
+        roles[joint : joint + 2] = ["*".join(roles[joint : joint + 2])]
+    np.save("a.npy", np.array(stored, order=order))
+    capture = open_capture("a.npy", layout=",".join(roles), channel=2)
+    assert capture.pieces.row_length == 50 and pairs(capture[:]).tolist() == values[:, :, 2].reshape(-1, 2).tolist()
+
+
+@pytest.mark.parametrize("layout", ["samples", "bursts,samples,iq", "samples,iq", "bursts,samples*iq"])
+def test_a_layout_that_does_not_fit(layout):
+    np.save("a.npy", BURSTS)
+    with pytest.raises(FileError, match="does not fit --layout"):
+        open_capture("a.npy", layout=layout)
+
+
+def smooth_noise(shape, width):
+    values = np.random.default_rng(0).normal(size=(*shape, 2)) @ (1, 1j)
+    return scipy.signal.lfilter(np.hanning(width + 2), 1, values)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        np.hstack([smooth_noise((8, 300), 6).real, smooth_noise((8, 300), 6).imag]),
+        np.hstack([part(np.exp(1j * np.angle(smooth_noise((8, 300), 1)))) for part in (np.real, np.imag)]),
+        pairs(smooth_noise((8, 300), 6)).reshape(8, -1),
+        pairs(smooth_noise((300,), 6)).ravel(),
+        smooth_noise((400, 200), 6).T,
+    ],
+    ids=["halves", "steady envelope", "in turn", "a vector in turn", "columns"],
+)
+def test_values_that_suggest_another_layout(stored):
+    np.save("a.npy", stored)
+    with pytest.raises(FileError, match="--layout"):
+        open_capture("a.npy")
+
+
+@given(st.integers(1, 20), st.floats(0.01, 0.45), st.sampled_from([2, 8, 300]), st.sampled_from([0, 100]))
+def test_real_bursts_are_not_questioned(width, frequency, count, onset):
+    time, random = np.arange(200), np.random.default_rng(width)
+    tones = np.cos(2 * np.pi * (frequency * time + random.random((count, 1)))) * (time >= onset)
+    for rows in (smooth_noise((count, 240), width).real[:, 40:], tones + random.normal(0, 0.01, tones.shape)):
+        np.savez("a.npz", x=rows, **({"labels": ["a", "b"]} if count == 2 else {}))
+        assert open_capture("a.npz").pieces.row_length == 200
+
+
+def test_labels_or_time_show_that_bursts_are_columns(save):
+    capture = open_capture(save(x=LONG.T, labels=np.arange(16) % 3))
+    assert capture[:].tolist() == LONG.ravel().tolist() and capture.annotations[4] == Span(1024, 256, "1")
+    capture = open_capture(save(x=LONG.T, t=np.arange(256) / 1e6))
+    assert (capture.pieces.row_length, capture.sample_rate) == (256, 1e6)
+
+
+def test_a_tall_matlab_matrix_is_not_guessed():
+    scipy.io.savemat("a.mat", {"x": smooth_noise((300, 100), 1)})
+    with pytest.raises(FileError, match="a burst in each column"):
+        open_capture("a.mat")
+
+
+def test_a_jump_in_a_time_axis_is_a_gap(save):
+    times = (np.arange(600) + 1000 * (np.arange(600) >= 400)) / 1e6
+    assert open_capture(save(x=signal(), t=times)).pieces.starts.tolist() == [0, 400]
+
+
+@pytest.mark.parametrize("name", ["v6.mat", "v7.mat", "v73.mat"])
+def test_a_cell_array_has_a_burst_a_cell(name):
+    bursts = np.split(signal(), np.arange(1, 20) * 20 + np.arange(19))
+    cells = np.empty((1, 20), object)
+    cells[0, :] = bursts
+    WRITERS[name](name, packet_log=bursts if name == "v73.mat" else cells, labels=np.arange(20) % 2)
+    capture = open_capture(name)
+    assert capture[:].tolist() == signal().tolist() and capture.pieces.are_rows
+    assert [(span.length, span.label) for span in capture.annotations] == [
+        (len(bursts[n]), str(n % 2)) for n in range(20)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -235,16 +353,6 @@ def test_hdf5_chunks_of_any_shape(chunks, monkeypatch):
     capture = open_capture("a.h5")
     for start in range(590, 0, -37):
         assert capture[start : start + 10].tolist() == BURSTS.ravel()[start : start + 10].tolist()
-
-
-def test_digital_rf_gaps_and_subchannels():
-    with h5py.File("rf@0.000.h5", "w") as file:
-        samples = file.create_dataset("rf_data", data=BURSTS.reshape(30, 20))
-        samples.attrs.update(sample_rate_numerator=1_000_000, sample_rate_denominator=3)
-        file["rf_data_index"] = np.array([[900, 0], [910, 10], [950, 20]], np.uint64)
-    capture = open_capture("rf@0.000.h5", channel=2)
-    assert capture.sample_rate == 1e6 / 3 and capture.pieces.starts.tolist() == [0, 20]
-    assert capture[:].tolist() == BURSTS.reshape(30, 20)[:, 2].tolist()
 
 
 @pytest.mark.parametrize("compressed", [False, True])

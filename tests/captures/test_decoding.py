@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gpufp.captures import SampleType, decode, parse_type
+from gpufp.device import select_backend
 from gpufp.errors import UsageError
 from tests.captures.files import SIGMF_TYPES
 
@@ -50,7 +51,7 @@ def test_every_type(backend, name):
     check(backend, name, 3, 37)
 
 
-@pytest.mark.parametrize(("name", "length"), [("cu8", 1), ("cu8", 2048), ("ci16_le", 4099)])
+@pytest.mark.parametrize(("name", "length"), [("cu8", 1), ("cu8", 2048), ("ci16_le", 4099), ("ru8", 3001)])
 def test_rows_of_any_length(backend, name, length):
     check(backend, name, 2, length)
 
@@ -58,6 +59,14 @@ def test_rows_of_any_length(backend, name, length):
 @pytest.mark.parametrize("name", ["ci16_le", "cf32_le"])
 def test_q_first(backend, name):
     check(backend, name, 2, 50, q_first=True)
+
+
+def test_bytes_that_start_at_no_whole_quad(backend):
+    raw = random_bytes("ci16_le", 1, 700)
+    samples, _ = decode(backend.asarray(raw).reshape(-1)[4:][None], parse_type("cs16"), backend)
+    np.testing.assert_array_equal(
+        backend.to_host(samples).view(np.float32)[0], literal(raw.tobytes(), "ci16_le")[0][2:]
+    )
 
 
 def test_widened_24_bit_samples_clip_at_their_own_limit(backend):
@@ -76,3 +85,15 @@ def test_nothing_to_decode(backend, shape):
 def test_a_wrong_type_name_gets_the_right_ones(name, remedy):
     with pytest.raises(UsageError, match=remedy):
         parse_type(name)
+
+
+@pytest.mark.parametrize(("name", "rows", "length"), [("cu8", 1, 1 << 17), ("cs16", 1, 1 << 17), ("cs16", 128, 1024)])
+def test_decoding_is_bound_by_memory(costs, name, rows, length):
+    backend = select_backend("cuda")
+    raw = backend.asarray(random_bytes(name, rows, length))
+    with costs() as spent:
+        decode(raw, parse_type(name), backend)
+    _, instructions, moved, _ = spent["by_kernel"]["decode"]
+    assert moved < 1.01 * (raw.size + 8 * rows * length)
+    # An H100 moves 3.3 bytes in the time of one warp instruction.
+    assert instructions < moved / 8

@@ -1,17 +1,19 @@
 """Files that claim to be huge or endless are settled in a process with a cap on its memory and CPU time."""
 
+import bz2
 import io
 import json
 import struct
 import subprocess
 import sys
+import tarfile
 import zipfile
 import zlib
 
 import numpy as np
 import pytest
 
-from tests.captures.files import blue, chunk, fmt_chunk, riff, signal, write, write_sigmf
+from tests.captures.files import blue, chunk, fmt_chunk, gnu_radio_header, iq_tar, riff, signal, write, write_sigmf
 
 CAPPED = """
 import json, resource, sys, warnings
@@ -63,7 +65,8 @@ def nested_structs(depth):
 def test_under_a_cap_on_memory_and_time():
     with zipfile.ZipFile("claims.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("x.npy", npy_header((10**12,)))
-    huge = 10**11
+    huge, claims = 10**11, tarfile.TarInfo("x")
+    claims.size = huge
     expected = {
         sparse("huge.cs16", b"", huge): f"read 1000 of {huge // 4}",
         sparse("huge.wav", riff(fmt_chunk(), chunk(b"data", b"", huge % 2**32)), huge + 44): f"1000 of {huge // 4}",
@@ -79,6 +82,14 @@ def test_under_a_cap_on_memory_and_time():
         write("claims.npy", npy_header((10**15,)) + signal(5).tobytes()): "read 5 of 5",
         "claims.npz": "smaller than its header",
         matlab("deep.mat", nested_structs(500)): "limit of 32",
+        write("wide.csv", "1," * 3_000_000): "limit of 4,194,304 characters",
+        write("tags.wv", b"{TYPE: SMU-WV}" + b"{A:1}" * 100_001): "limit of 100,000 tags",
+        sparse("huge.wv", b"{TYPE: SMU-WV}{WAVEFORM-%d:#" % (huge + 1), huge + 40): f"1000 of {huge // 4}",
+        sparse("open.wv", b"{TYPE: SMU-WV}{COMMENT:", huge): "no WAVEFORM tag",
+        write("bomb.coco", bz2.compress(claims.tobuf(tarfile.GNU_FORMAT) + bytes(9999))): "limit of 4 GiB",
+        write("laughs.iq.tar", iq_tar(np.zeros(2, "f4"), 1, prologue='<!DOCTYPE a [<!ENTITY b "c">]>')): "entities",
+        write("deep.dat", gnu_radio_header(0)[:18] + b"\x07" * 5000): "limit of 32",
+        sparse("long.dat", gnu_radio_header(0, strt=np.uint64(huge)), 2 * huge): "limit of 1 MiB",
         write("line.csv", "1,2\n" * 300_000 + "1" * 2_000_000): "limit of 65,536 characters",
     }
     command = [sys.executable, "-c", CAPPED, *map(str, expected)]

@@ -10,7 +10,16 @@ from gpufp.captures import Annotation, Span, archives, open_capture, write_annot
 from gpufp.captures.sigmf_metadata import MOST_METADATA_BYTES
 from gpufp.dataset.sources import find_sources
 from gpufp.errors import FileError, GpufpWarning
-from tests.captures.files import SIGMF_TYPES, core, quantised, signal, write, write_archive, write_sigmf
+from tests.captures.files import (
+    SIGMF_TYPES,
+    core,
+    quantised,
+    signal,
+    write,
+    write_archive,
+    write_every_format,
+    write_sigmf,
+)
 
 
 @pytest.fixture
@@ -218,6 +227,88 @@ def test_annotations_of_any_capture_are_valid(sigmf):
         core(sample_start=5, sample_count=100, label="b", **edges) | {"gpufp:novelty": 0.5}
     ]
     assert [source.path for source in find_sources("in")] == [capture.path]
+
+
+def test_annotations_open_with_their_samples(sigmf):
+    pytest.importorskip("h5py")
+    formats = write_every_format(signal())
+    before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+    # One name for all, so that each link is replaced in its turn.
+    for capture in [*map(open_capture, formats), open_capture("a.cs16", swap_iq=True)]:
+        meta = write_annotations(capture, "marks/a", [Span(5, 100, "b")])
+        assert not {"core:dataset", "core:metadata_only"} & set(json.loads(meta.read_text())["global"])
+        np.testing.assert_allclose(sigmf.fromfile(meta).read_samples(), capture[:], atol=1e-6)
+        ours = open_capture(meta)
+        assert (ours[:].tolist(), ours.datetime) == (capture[:].tolist(), capture.datetime)
+        is_bare = capture.format == "raw" and not capture.sample_type.q_first
+        assert Path("marks/a.sigmf-data").is_symlink() == is_bare
+    assert all(path.read_bytes() == data for path, data in before.items())
+
+
+def test_samples_put_beside_our_annotations_are_never_replaced():
+    capture = open_capture(write("a.cf32", signal()))
+    write_annotations(capture, "marks", [])
+    Path("a.cf32").rename("marks.sigmf-data")
+    with pytest.raises(FileError, match="another folder"):
+        write_annotations(open_capture(write("b.cf32", signal(9))), "marks", [])
+    assert len(open_capture("marks.sigmf-meta")) == 600
+
+
+@pytest.mark.parametrize(
+    ("data", "meta", "fields"),
+    [
+        ("a.cf32", "a", {"dataset": "a.cf32"}),
+        ("a.cs16", "a.cs16", {"dataset": "a.cs16"}),
+        ("a.sigmf-data", "a.sigmf-data", {}),
+        ("a.cfile", "a", {}),
+        ("a.bin", "a.bin", {}),
+    ],
+)
+def test_metadata_is_found_from_either_file(data, meta, fields):
+    write(data, signal())
+    meta = write(f"{meta}.sigmf-meta", json.dumps({"global": core(datatype="cf32_le", sample_rate=5, **fields)}))
+    assert [(len(open_capture(name)), open_capture(name).sample_rate) for name in (data, meta)] == [(600, 5)] * 2
+    assert len(find_sources(".")) == 1
+
+
+def test_a_namesakes_metadata_is_not_applied():
+    write_sigmf("a", signal(), sample_rate=5)
+    assert open_capture(write("a.cs16", bytes(40))).sample_rate is None
+
+
+def test_a_data_set_with_a_header_that_the_metadata_leaves_out():
+    with pytest.raises(FileError, match="is a NumPy file"):
+        np.save(stream := io.BytesIO(), signal())
+        open_capture(write_sigmf("a", stream.getvalue(), "ci16_le"))
+
+
+@pytest.mark.parametrize("gain", [1e-6, 1, 3e4])
+def test_floats_of_the_other_width(gain):
+    singles = (gain * signal()).astype("c8")
+    with pytest.warns(GpufpWarning, match="are cf32_le"):
+        assert open_capture(write_sigmf("a", singles, "cf64_le"))[:].tolist() == singles.tolist()
+    for doubles in (singles.astype("c16"), singles.astype("c16") / 3, singles.astype("c16").round(3)):
+        np.testing.assert_allclose(open_capture(write_sigmf("a", doubles, "cf64_le"))[:], doubles, rtol=1e-6)
+    with pytest.raises(FileError, match="type is probably wrong"):
+        open_capture(write("a.cf64", singles))
+
+
+def test_oracle():
+    write("a.sigmf-data", signal().astype("c16"))
+    inner = {"global": core(datatype="cf32"), "captures": [{"frequency": 2.45e9}]}
+    inner["annotations"] = [core(sample_start=0, sample_count=600, description="x310")]
+    with pytest.warns(GpufpWarning, match="are cf64_le"):
+        capture = open_capture(write("a.sigmf-meta", json.dumps({"version": "0.02", "_metadata": inner})))
+    assert capture[:].tolist() == signal().tolist()
+    assert (capture.center_frequency, capture.annotations) == (2.45e9, [Span(0, 600, "x310")])
+
+
+def test_labels_that_look_alike():
+    marks = [core(sample_start=0, label=label) for label in ("caf\u00e9 1", "cafe\u0301\u00a01\0", "CAF\u00c9 1")]
+    with pytest.warns(GpufpWarning, match="count as two labels"):
+        assert (
+            len({span.label for span in open_capture(write_sigmf("a", signal(), annotations=marks)).annotations}) == 2
+        )
 
 
 def test_annotations_never_replace_the_users_files():

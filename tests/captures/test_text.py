@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 from gpufp.captures import open_capture, text_reading
 from gpufp.errors import FileError, GpufpWarning
-from tests.captures.files import signal, write
+from tests.captures.files import pairs, signal, write
 
 FIRST, SECOND = signal(100).real.round(4), signal(100).imag.round(4)
 
@@ -70,6 +72,10 @@ def test_one_column(mark, name):
     np.testing.assert_allclose(capture[:], FIRST, atol=1e-6)
 
 
+def test_a_title_that_starts_with_a_number():
+    assert len(open_capture(write("a.txt", "2024 run\n" + rows("{a}")))) == 100
+
+
 @pytest.mark.parametrize(("rate", "form"), [(3e6, ".8f"), (2.5e9, ".9f"), (1 / 3e-7, ".3e"), (44100, ".6f")])
 def test_rounding_jitter(rate, form):
     capture = open_capture(write("a.csv", "Time,V\n" + "".join(f"{n / rate:{form}},1\n" for n in range(5000))))
@@ -129,3 +135,145 @@ def test_a_bad_line_is_named(line):
 def test_text_that_is_not_samples(text):
     with pytest.raises(FileError, match="no columns of samples"):
         open_capture(write("a.csv", text))
+
+
+IQ = FIRST + 1j * SECOND
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"{titles}\n" + rows("{a},{b}") for titles in ("I Data,Q Data", "CH1_I,CH1_Q", "# Re,Im", "xr,xi")),
+        "Amplitude (I),Amplitude (Q)\n" + rows("{a},{b}"),
+        "In-phase [V],Quadrature [V]\n" + rows("{a},{b}"),
+        "Real Part   Imaginary Part\n" + rows("{a}   {b}"),
+        rows("{a},{b}").replace("0.", "\uff10\uff0e", 1),
+        "Imaginary Part,Real Part\n" + rows("{b},{a}"),
+        "n,I,Q,Magnitude,Remark\n" + rows("{n},{a},{b},1.5,fine"),
+        "CH1,CH1,CH2,CH2\nI,Q,I,Q\n" + rows("{a},{b},{b},{a}"),
+        "InputZoom\tTRUE\nXStart\t0\nYUnit\tV\nXUnit\tSec\n" + rows("{a}\t{b}"),
+        "Time,12:00:01\nGain,0.5\n" + rows("{a},{b}"),
+        "# Recorded on the roof\n" + rows("{a} {b}"),
+        rows("{a}{b:+}i"),
+        rows(" ({a}{b:+}j)"),
+        "I Q\n" + "".join(f"{a * 1e3:.1f} mV {b} V\n" for a, b in zip(FIRST, SECOND, strict=True)),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_q_is_never_dropped(text):
+    np.testing.assert_allclose(open_capture(write("a.csv", text))[:], IQ, atol=1e-6)
+
+
+def lines(matrix, form="{}"):
+    return "".join(form.format(",".join(map(str, row)), n=n, odd=n % 2) + "\n" for n, row in enumerate(matrix))
+
+
+BURSTS = IQ.reshape(5, 20)
+
+
+@pytest.mark.parametrize(
+    ("layout", "text"),
+    [
+        ("samples,channels*iq", rows("{a},{b},{b},{a}")),
+        ("samples,iq", "0,1\n" + rows("{a},{b}")),
+        ("samples,iq", "left,right\n" + rows("{a},{b}")),
+        ("samples,iq", rows("{n},{a},{b}")),
+        ("samples,iq", ",0,1\n" + rows("{n},{a},{b}")),
+        ("iq,samples", lines([FIRST, SECOND])),
+        ("bursts,samples*iq", lines(pairs(BURSTS).reshape(5, -1))),
+        ("bursts,iq*samples", lines([range(40)], ",{}") + lines(np.hstack([BURSTS.real, BURSTS.imag]), "{n},{}")),
+        ("bursts,samples", lines(BURSTS)),
+        ("samples,bursts", lines(BURSTS.T)),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_layout_that_the_file_cannot_say_is_asked_for(layout, text):
+    with pytest.raises(FileError, match=re.escape(f"--layout '{layout}'")):
+        open_capture(write("a.csv", text))
+    np.testing.assert_allclose(open_capture("a.csv", layout=layout)[:], IQ, atol=1e-6)
+
+
+def test_titles_and_labels_show_that_rows_are_bursts():
+    titles = ",".join(f"{part}{n}" for part in "IQ" for n in range(20))
+    capture = open_capture(
+        write("a.csv", f"{titles},label\n" + lines(np.hstack([BURSTS.real, BURSTS.imag]), "{},{odd}"))
+    )
+    np.testing.assert_allclose(capture[:], IQ, atol=1e-6)
+    assert [span[:3] for span in capture.annotations] == [(20 * n, 20, str(n % 2)) for n in range(5)]
+    capture = open_capture(write("a.csv", lines(BURSTS.real, "radio-{odd},{}")))
+    assert (capture.pieces.row_length, capture.annotations[3].label) == (20, "radio-1")
+
+
+@pytest.mark.parametrize("row", [0, 40])
+@pytest.mark.parametrize("titles", ["", "I,Q\n"])
+@pytest.mark.parametrize("line", ["0.5,", ",0.5", "#DIV/0!,0.5", "0.5,n/a", "#N/A,#N/A"])
+def test_a_missing_value_keeps_its_row(line, titles, row):
+    text = rows("{a},{b}").splitlines()
+    text[row] = line
+    samples = open_capture(write("a.csv", titles + "\n".join(text) + "\n"))[:]
+    assert len(samples) == 100 and np.flatnonzero(np.isnan(samples)).tolist() == [row]
+
+
+@pytest.mark.parametrize("titles", ["", "I,Q\n"])
+@pytest.mark.parametrize("line", ["0.5,oops", "about 0.5,0.5", "0.5,(0.5)", "0.5,0.5.5"])
+def test_a_bad_first_row_is_named(line, titles):
+    with pytest.raises(FileError, match=f"line {1 + bool(titles)} "):
+        open_capture(write("a.csv", f"{titles}{line}\n" + rows("{a},{b}")))
+
+
+def test_a_missing_time_shifts_nothing():
+    text = PLAIN.splitlines()
+    for row in (2, 30):
+        text[row] = "," + text[row].partition(",")[2]
+    capture = open_capture(write("a.csv", "\n".join(text)))
+    assert (len(capture), len(capture.pieces), capture.sample_rate) == (100, 1, 1e9)
+
+
+def test_units_in_the_cells():
+    text = "".join(
+        f"{n * 250 if n < 4 else n / 4} {'nu'[n >= 4]}s,{a * 1e3:.1f}mV,{n % 7}\n" for n, a in enumerate(FIRST)
+    )
+    capture = open_capture(write("a.csv", "When,CH1,CH2\n" + text))
+    np.testing.assert_allclose(capture[:], FIRST, atol=1e-6)
+    assert (capture.sample_rate, capture.channels) == (4e6, 2)
+
+
+def test_a_channel_that_ends_early_keeps_its_place():
+    text = "".join(f"{n}e-9,{0.5 if n < 20 else ''},0.25\n" for n in range(200))
+    assert open_capture(write("a.csv", "Time,CH1,CH2\n" + text))[:].tolist() == [0.5] * 20
+
+
+@pytest.mark.parametrize("mark", ",.")
+def test_separated_thousands_are_not_fractions(mark):
+    text = "".join(f"{round(each.real * 5000):,};{round(each.imag * 5000):,}\n" for each in IQ)
+    with pytest.raises(FileError, match="thousands"):
+        open_capture(write("a.csv", text.replace(",", mark)))
+
+
+@pytest.mark.parametrize(
+    ("header", "rate", "center"),
+    [
+        ("XDelta,0.000001\nInputCenter,2440000000", 1e6, 2.44e9),
+        ("# fs=2.4 Msps, fc=433.92 MHz", 2.4e6, 433.92e6),
+        ("sample_rate_hz,250000", 250e3, None),
+        ("Sample Rate (MHz),2", 2e6, None),
+        ("Sample rate,2,MS/s", 2e6, None),
+        ("SAMPLE RATE: 2 MHZ", 2e6, None),
+        ("Sample Interval: 4 \u00b5s", 250e3, None),
+        ("Sample Rate,1,000,000", None, None),
+        ("Sample Rate: 2 million", None, None),
+        ("Max sample rate: 5 GS/s", None, None),
+    ],
+)
+def test_a_header_gives_the_right_value_or_none(header, rate, center):
+    capture = open_capture(write("a.csv", f"{header}\nI,Q\n" + rows("{a},{b}")))
+    assert (capture.sample_rate, capture.center_frequency) == (rate, center)
+
+
+def test_files_pasted_end_to_end_are_pieces():
+    assert open_capture(write("a.csv", ("I,Q\n" + rows("{a},{b}")) * 2)).pieces.starts.tolist() == [0, 100]
+
+
+def test_an_empty_column_of_q():
+    with pytest.raises(FileError, match="no numbers under 'Q'"):
+        open_capture(write("a.csv", "I,Q\n" + rows("{a},")))

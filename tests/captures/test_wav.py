@@ -109,3 +109,16 @@ def test_the_limit_on_chunks(monkeypatch):
     monkeypatch.setattr(wav, "MOST_CHUNKS", 10)
     with pytest.raises(FileError, match="limit of 10 chunks"):
         open_capture(write("a.wav", kiwi_wav(SHORTS, 7)))
+
+
+def test_two_tuners():
+    path = write("a.wav", riff(fmt_chunk(4), chunk(b"data", np.hstack([0 * SHORTS, SHORTS]).tobytes())))
+    with pytest.raises(FileError, match="--layout"):
+        open_capture(path)
+    assert open_capture(path, layout="samples,channels*iq", channel=1)[:].tolist() == SAMPLES
+
+
+def test_samples_that_a_kiwisdr_lost():
+    stamps = [struct.pack("<xxII", 5000, 10**6 * ms) for ms in (0, 1, 2, 3, 5, 6)]
+    chunks = [chunk(b"kiwi", stamp) + chunk(b"data", DATA[: 4 * 48]) for stamp in stamps]
+    assert open_capture(write("a.wav", riff(fmt_chunk(), *chunks))).pieces.starts.tolist() == [0, 4 * 48]
