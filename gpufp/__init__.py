@@ -29,12 +29,14 @@ _HOMES = {
     "extract": "jobs.streaming",
     "find_bursts": "bursts",
     "identify": "jobs.streaming",
+    "label": "jobs.naming",
     "load": "recognition.fingerprinter",
     "open_capture": "captures",
     "read_bursts": "jobs.gathering",
     "spwvd": "transforms.spwvd",
     "train": "jobs.training",
     "vote": "recognition.verdicts",
+    "watch": "jobs.streaming",
 }
 _PACKAGES = ("plot", "simulate")
 
@@ -50,8 +52,10 @@ if TYPE_CHECKING:
     from gpufp.jobs.clusters import cluster_files as cluster_files
     from gpufp.jobs.evaluating import evaluate_files as evaluate_files
     from gpufp.jobs.gathering import read_bursts as read_bursts
+    from gpufp.jobs.naming import label as label
     from gpufp.jobs.streaming import extract as extract
     from gpufp.jobs.streaming import identify as identify
+    from gpufp.jobs.streaming import watch as watch
     from gpufp.jobs.training import train as train
     from gpufp.models.grey import GreyRelationalClassifier as GreyRelationalClassifier
     from gpufp.models.pca import PCA as PCA

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from gpufp.bursts.types import Reader
 from gpufp.device import CPU, Backend
 
-DC_BLOCK = 1 << 24
+DC_BLOCK = 1 << 21
 """Each block has one value. What is left over at the end of a recording belongs to the last block."""
 
 _LOOKS, _LOOK = 8, 4096  # All that is read of a block.

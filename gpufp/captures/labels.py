@@ -12,6 +12,7 @@ from gpufp.captures.label_text import tidy, warn_of_lookalikes
 from gpufp.captures.pairing import plain
 from gpufp.captures.probing import encoding_of, read_head
 from gpufp.captures.problems import parsing, shown
+from gpufp.captures.table_labels import group_columns, label_of, parquet_as_text
 from gpufp.captures.tables import unescape_text
 from gpufp.errors import FileError
 
@@ -50,7 +51,8 @@ class _Header(NamedTuple):
 def _find_header(text: str) -> _Header | None:
     for number, line in zip(range(_MOST_TITLE_LINES), io.StringIO(text[:65536], newline=None), strict=False):
         for separator in _SEPARATORS:
-            names = [_COLUMNS.get(plain(cell)) for cell in next(_rows(line, separator), [])]
+            titles = [plain(cell) for cell in next(_rows(line, separator), [])]
+            names = [*map((_COLUMNS | group_columns(titles)).get, titles)]
             if "file" in names and "label" in names:
                 return _Header(number, separator, names)
     return None
@@ -66,6 +68,9 @@ def has_labels_header(head: bytes) -> bool:
 
 def read_labels(path: Path) -> dict[str, list[LabelRow]]:
     """The rows for each file, under its name as written. Rows with no label are left out."""
+    if path.is_dir():
+        text = parquet_as_text(path)
+        return _read_rows(path, text, _find_header(text) or _Header(0, ",", []))
     head = read_head(path)
     if head.size > MOST_LABELS_BYTES:
         raise FileError(path, f"is past the limit of {MOST_LABELS_BYTES >> 20} MiB for a labels file. Split it")
@@ -100,7 +105,7 @@ def _read_rows(path: Path, text: str, header: _Header) -> dict[str, list[LabelRo
             for name, cell in zip(header.names, cells, strict=False)
             if name
         }
-        file, label = row.get("file", ""), row.get("label", "")
+        file, label = row.get("file", ""), label_of(row)
         if not label or file.startswith("#"):
             continue
         if not file:

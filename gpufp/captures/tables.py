@@ -56,7 +56,9 @@ def write_csv(
             target.write(_header(batch.schema.names))
             has_header = True
         safe = pa.table([_escaped(column) for column in batch.columns], names=batch.schema.names)
-        pyarrow.csv.write_csv(safe, target, pyarrow.csv.WriteOptions(include_header=False))
+        # For an empty chunk, Arrow writes whatever its buffer held.
+        for chunk in filter(len, safe.to_batches()):
+            pyarrow.csv.write_csv(chunk, target, pyarrow.csv.WriteOptions(include_header=False))
     if not has_header and schema is not None:
         target.write(_header(schema.names))
 

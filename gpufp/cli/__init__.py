@@ -20,6 +20,7 @@ _COMMANDS = (
     "evaluate",
     "extract",
     "cluster",
+    "label",
     "plot",
     "info",
     "simulate",

@@ -52,8 +52,8 @@ def cluster(
         summary = cluster_files(inputs, output, device=device, overwrite=overwrite, progress=progress, **options)
 
     table, failures, was_finished = open_table(output), summary.failures, summary.already_finished
-    result, found = table.manifest["result"], table.manifest["clustering"]
-    outcome = f"{counted(found['emitters'], 'cluster')} among {counted(result['rows'], 'burst')}"
+    found = table.manifest.notes["clustering"]
+    outcome = f"{counted(found['emitters'], 'cluster')} among {counted(summary.rows, 'burst')}"
     if was_finished:
         say(f"{output} is already finished: {outcome}")
     else:
@@ -64,11 +64,11 @@ def cluster(
         with writing_report(report):
             from gpufp.report.tables import write_cluster_report
 
-            write_cluster_report(report, table, summary.sources, overwrite)
+            write_cluster_report(report, table, overwrite)
     if as_json:
-        facts = {"output": str(output), "rows": result["rows"], "statuses": result["counts"]["status"]}
+        facts = {"output": str(output), "rows": summary.rows, "statuses": summary.statuses}
         facts |= {name: value for name, value in found.items() if name not in ("remarks", "most")}
-        facts |= {"empty": result["empty"], "already_finished": was_finished}
+        facts |= {"empty": summary.empty, "already_finished": was_finished}
         print_json(facts | {"failures": [failure._asdict() for failure in failures]})
     else:
         print_table(

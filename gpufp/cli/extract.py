@@ -1,12 +1,14 @@
 """gpufp extract: the features of every segment or burst."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from gpufp.cli import options as shared
-from gpufp.cli.progress import job_progress, say
-from gpufp.cli.results import announce, counted, fail_if_any, job_facts, print_json
+from gpufp.cli.live import running
+from gpufp.cli.progress import say
+from gpufp.cli.results import announce, check_stored, counted, fail_if_any, job_facts, print_json
 
 
 @shared.with_options(shared.CUTTING, shared.READING, shared.FEATURES, shared.RUNNING)
@@ -14,11 +16,16 @@ def extract(
     inputs: shared.Inputs,
     output: shared.TableOutput,
     features: Annotated[
-        str,
+        str | None,
         Option(
-            metavar="NAMES", help="From entropies, profiles, published, moments, constellation, reference, transient."
+            metavar="NAMES",
+            help="Families, such as published, moments, carrier or reference.  [default: entropies,profiles]",
         ),
-    ] = "entropies,profiles",
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Give this model's features, so that tables compare.")
+    ] = None,
+    follow: shared.Follow = False,
     annotations: shared.Annotations = None,
     device: shared.Device = "auto",
     overwrite: shared.Overwrite = False,
@@ -27,7 +34,7 @@ def extract(
 ) -> None:
     """Write the features of every segment or burst to a table.
 
-    If the job is killed, the same command continues it.
+    The same command continues a job that was killed, and adds whatever is new. An INPUT of - is standard input.
 
     \b
     Example:
@@ -37,10 +44,10 @@ def extract(
     from gpufp.jobs import streaming
 
     options["ignore"] = options["ignore"] or ()
-    with job_progress("extracting") as progress:
-        summary = streaming.extract(
-            inputs, output, features=features, device=device, overwrite=overwrite, progress=progress, **options
-        )
+    options |= {"features": features, "model": model, "device": device, "overwrite": overwrite}
+    check_stored(output, annotations=annotations)
+    with running("extracting", inputs, output, follow, as_json) as keywords:
+        summary = streaming.extract(inputs, output, **keywords, **options)
     announce(summary)
     if annotations:
         from gpufp.jobs.exports import export_annotations

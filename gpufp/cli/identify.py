@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gpufp.cli import options as shared
-from gpufp.cli.progress import job_progress, say
+from gpufp.cli.live import running
+from gpufp.cli.progress import say
 from gpufp.cli.reports import check_report, writing_report
-from gpufp.cli.results import announce, counted, fail_if_any, job_facts, print_json, print_table
+from gpufp.cli.results import announce, check_stored, counted, fail_if_any, job_facts, print_json, print_table
 
 
 @shared.with_options(shared.DETECTION, shared.READING, shared.RUNNING)
@@ -16,6 +17,7 @@ def identify(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model from gpufp train.", show_default=False)],
     inputs: shared.Inputs,
     output: shared.TableOutput,
+    follow: shared.Follow = False,
     report: shared.Report = None,
     annotations: shared.Annotations = None,
     vote: Annotated[bool, Option("--vote", help="Print one verdict for each file, in place of the totals.")] = False,
@@ -35,30 +37,30 @@ def identify(
 ) -> None:
     """Name the emitter of every burst, or call it unknown.
 
-    If the job is killed, the same command continues it.
+    The same command continues a job that was killed, and adds whatever is new. An INPUT of - is standard input.
 
     \b
     Example:
       gpufp identify site.gpufp captures/ -o verdicts.csv --report verdicts.html
+      rtl_sdr -f 433.92e6 -s 250e3 - | gpufp identify site.gpufp - -o - \\
+        --dtype cu8 --sample-rate 250e3 --center-frequency 433.92e6
     """
     from gpufp.jobs import exports, streaming
-    from gpufp.tables import saved
 
+    check_stored(output, report=report, annotations=annotations, vote=vote, run=run)
     check_report(report, overwrite, inputs, output, model, options["labels"])
     options |= {"cut": cut, "threshold": threshold, "device": device, "overwrite": overwrite}
-    with job_progress("identifying") as progress:
-        summary = streaming.identify(model, inputs, output, progress=progress, **options)
+    with running("identifying", inputs, output, follow, as_json) as keywords:
+        summary = streaming.identify(model, inputs, output, **keywords, **options)
     announce(summary)
     if annotations:
         written = exports.export_annotations(summary, annotations)
         say(f"wrote annotations for {counted(written, 'input')} under {annotations}")
     if report:
         with writing_report(report):
-            from gpufp.recognition.fingerprinter import load
             from gpufp.report.tables import write_identify_report
 
-            table, loaded = saved.open_table(output), load(model, device="cpu")
-            write_identify_report(report, table, summary.sources, loaded, str(model), overwrite)
+            write_identify_report(report, output, model, overwrite)
 
     votes = exports.file_votes(output, run=run) if vote or run else None
     if as_json:
@@ -66,7 +68,7 @@ def identify(
     elif votes is not None:
         rows = [[_shown(value) for value in row.values()] for row in votes.to_pylist()]
         print_table(votes.schema.names, rows)
-    else:
+    elif str(output) != "-":
         print_table(("emitter", "bursts"), summary.emitters.items())
     fail_if_any(summary.failures)
 

@@ -88,8 +88,10 @@ RUNNING = {
     "batch": Annotated[int | None, Option(metavar="N", help="Rows computed in one task.  [default: to suit]")],
 }
 TableOutput = Annotated[
-    Path, Option("--output", "-o", metavar="OUT", help="CSV if it ends in .csv, otherwise Parquet.", show_default=False)
+    Path,
+    Option("--output", "-o", metavar="OUT", help="CSV if it ends in .csv, otherwise Parquet.", show_default=False),
 ]
+Follow = Annotated[bool, Option("--follow", help="Keep reading files and folders as they grow, until Ctrl-C.")]
 Annotations = Annotated[Path | None, Option(metavar="FOLDER", help="Also write the rows there, as SigMF annotations.")]
 
 Command = TypeVar("Command", bound=Callable[..., None])

@@ -3,6 +3,8 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpufp.cli.progress import printable, rate_text, say
@@ -21,9 +23,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print(aligned if sys.stdout.isatty() else "\t".join(row))
 
 
+def _plain(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, datetime) else value.tolist()
+
+
 def print_json(facts: Any) -> None:
     """JSON has no NaN, so that becomes null."""
-    plain = json.loads(json.dumps(facts, default=lambda value: value.tolist()), parse_constant=lambda _: None)
+    plain = json.loads(json.dumps(facts, default=_plain), parse_constant=lambda _: None)
     print(json.dumps(plain, indent=2))
 
 
@@ -39,14 +45,23 @@ def announce(summary: "JobSummary") -> None:
         say(f"{summary.output} is already finished: {rows}")
         return
     where = f" on {', '.join(summary.devices)}" if summary.devices else ""
-    speed = rate_text(summary.samples / summary.seconds, "S")
-    say(f"wrote {rows} to {summary.output}{where}, in {summary.seconds:.1f} s ({speed})")
-    for line in summary.cutting.describe():
-        say(line)
+    took = f"{where}, in {summary.seconds:.1f} s ({rate_text(summary.samples / summary.seconds, 'S')})"
+    if summary.rows_before:
+        say(f"{summary.output} has grown from {summary.rows_before:,} to {rows}{took}")
+    else:
+        say(f"wrote {rows} to {'standard output' if str(summary.output) == '-' else summary.output}{took}")
+    for sentence in (*summary.cutting.describe(), *summary.remarks):
+        say(sentence)
+
+
+def check_stored(output: Path, **options: object) -> None:
+    """These options work from the stored table."""
+    if str(output) == "-" and (name := next((name for name, value in options.items() if value), None)):
+        raise UsageError(f"--{name} needs a stored table, and -o - stores none; give -o a name")
 
 
 def job_facts(summary: "JobSummary") -> dict[str, Any]:
-    names = ("inputs", "rows", "statuses", "emitters", "empty", "already_finished", "devices", "seconds")
+    names = ("inputs", "rows", "statuses", "emitters", "empty", "already_finished", "devices", "seconds", "remarks")
     facts = {"output": str(summary.output)} | {name: getattr(summary, name) for name in names}
     return facts | {"failures": [failure._asdict() for failure in summary.failures]}
 

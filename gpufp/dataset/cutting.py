@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from gpufp.bursts import ChannelPlan, DetectionSettings, reach
+from gpufp.bursts import DC_BLOCK, ChannelPlan, DetectionSettings, reach
 from gpufp.captures import SampleType
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.transforms.segments import MIN_SAMPLES
@@ -27,6 +27,7 @@ class Recording(Protocol):
     centres: Sequence[float | None]
     sample_type: SampleType
     is_live: bool
+    is_marked: bool
 
 
 def rate_ratio(rates: Any, stored: Any) -> np.ndarray:
@@ -139,11 +140,14 @@ class Cutting:
         """How far behind a stretch its rows read, and how far ahead of a row's start a capture can change that row."""
         steps = [(kind, kind.decimation * rate_ratio(capture.sample_rate, kind.sample_rate)) for kind in self.kinds]
         row = int(max((kind.segment + 16) * step for kind, step in (*steps, (self.plain, self.decimate))))
+        # Spans that were not detected take their DC from a block of the capture.
+        around = max(row, 2 * DC_BLOCK)
         if self.cut in ("fixed", "annotations"):
-            return row, row
+            return around, around
         behind, ahead = reach(self.detection, capture.sample_rate)
         is_undecided = self.cut == "auto" and not capture.is_live and capture.samples <= self.detection.longest
-        return max(behind, row), max(ahead, row, capture.samples * is_undecided)
+        row = around if capture.is_marked else row
+        return max(behind, around), max(ahead, row, capture.samples * is_undecided)
 
     def problem_with(self, capture: Recording) -> str | None:
         """Why a capture can give rows of none of the kinds, if it cannot."""

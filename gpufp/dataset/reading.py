@@ -79,6 +79,11 @@ class Cutter:
         except FileError:
             return Spans.join([self._with_kinds(spans.take(rows)) for _, rows in spans.by_input()])
 
+    def find_settled(self, item: Input, start: int) -> tuple[Spans, int]:
+        """The spans from `start` of a growing input that more samples cannot change, and where the next begin."""
+        stop = max(start, item.samples - self.cutting.reach(item)[1])
+        return self.find([Stretch(item, start, stop)]) if stop > start else Spans.of(), stop
+
     def _with_kinds(self, spans: Spans) -> Spans:
         try:
             return with_kinds(spans, self.cutting)

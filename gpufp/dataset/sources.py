@@ -74,6 +74,10 @@ class _Found(NamedTuple):
     capture: Capture | None = None
 
 
+class NoCapturesError(FileError):
+    """A folder that is followed may be empty for now."""
+
+
 def source_of(capture: Capture) -> Source:
     return Source(capture.name, capture.path, capture=capture)
 
@@ -122,7 +126,7 @@ def find_sources(inputs: Inputs, *, labels: Any = None) -> list[Source]:
                 unique.setdefault((recording.real, recording.member), recording)
     found = _as_channels(_without_companions(_without_datasets(list(unique.values()))))
     if not found:
-        raise FileError(names[0], "holds no captures. Name a capture, a folder of them or a pattern")
+        raise NoCapturesError(names[0], "holds no captures. Name a capture, a folder of them or a pattern")
     if isinstance(labels, str | os.PathLike):
         given = Path(labels).absolute()
         found = [item._replace(labels_file=given) for item in found]

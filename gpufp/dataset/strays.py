@@ -62,6 +62,8 @@ def is_stray(path: str, name: str) -> bool:
 
     try:
         head = read_head(path)
+        if head.data.startswith(b"file,start,length,status"):
+            return True
         is_prose = is_text(head.data) or encoding_of(head.data) == "utf-16" or (head.size < 8 and head.data.isascii())
         return is_prose and not holds_samples(Path(path))
     except FileError:

@@ -1,23 +1,28 @@
 """Clusters the bursts of some files, and stores the result as a table."""
 
+import time
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from gpufp.dataset import Dataset, Inputs, Options, PathName, Progress, sort_options
+from gpufp.dataset import Dataset, Inputs, Options, PathName, Progress, check_not_an_input, sort_options, warn_of
 from gpufp.device import select_backend
 from gpufp.errors import UsageError
 from gpufp.jobs.gathering import gather
-from gpufp.jobs.stored_job import JobSummary, Request, run_stored_job
+from gpufp.jobs.ledger import check_same_inputs, whole_entries
+from gpufp.jobs.recipes import request_of
+from gpufp.jobs.rows import span_columns, status_codes
+from gpufp.jobs.stored_job import JobSummary
 from gpufp.recognition.clustering import cluster
 from gpufp.recognition.results import Clustering
-from gpufp.tables.output import Output
-from gpufp.tables.parts import Part, Position, encoded, rows_table, status_codes, with_clipping
+from gpufp.tables.columns import measured, numbers, table_of
+from gpufp.tables.manifest import Manifest
+from gpufp.tables.output import Output, Update
 
 _ALL = 1 << 62
 _GROUPING = ("features", "ignore", "equalise", "emitters", "method", "min_bursts")
-_TYPES = {"cluster": pa.int64(), "x": pa.float32(), "y": pa.float32()}
 
 
 def cluster_files(
@@ -42,25 +47,34 @@ def cluster_files(
         raise UsageError("--method kmeans needs the number of emitters; give --emitters N")
     backend, (asked,) = select_backend(device), sort_options("cluster_files", options, Options)
 
-    def fill(dataset: Dataset, stored: Output) -> tuple[set[str], int]:
+    began, path, dataset = time.perf_counter(), Path(output), Dataset.open(inputs, asked)
+    check_not_an_input(path, dataset.sources)
+    request = request_of("cluster", asked, dataset.cutting, max_bursts=max_bursts, **grouping)
+    entries = whole_entries(dataset, path)
+    with Output(path, request, asked.given(), overwrite).claimed() as stored:
+        if stored.table:
+            check_same_inputs(stored.table, entries)
+            summary = replace(JobSummary.of(path, stored.table.manifest), already_finished=True)
+            warn_of(summary.failures)
+            return summary
         bursts = gather(dataset, asked, backend, labelled=False, most=max_bursts or _ALL, progress=progress)
         given = {name: value for name, value in grouping.items() if value is not None}
         found = cluster(bursts.x, reception=bursts.reception, device=device, **given)
         facts = _facts(found) | {"device": backend.description, "most": max_bursts}
-        stored.begin({"cutting": bursts.cutting.to_dict(), "columns": ["x", "y"], "clustering": facts})
+        manifest = Manifest(request=request, cutting=bursts.cutting.to_dict(), notes={"clustering": facts})
 
-        status, end = (
-            with_clipping(status_codes(found.status), bursts.rows.is_clipped),
-            Position(len(dataset.inputs), 0),
-        )
-        places = [pa.array(axis, from_pandas=True) for axis in np.array(found.coordinates, np.float32).T]
-        table = rows_table(bursts.rows.spans, status, _TYPES, [np.array(found.labels), *places])
-        with_rows = [number for number, item in enumerate(dataset.inputs) if item.source.name not in bursts.left_out]
-        stored.store(Part(Position(0, 0), end, encoded(table, end, bursts.failures, with_rows)))
-        return {backend.description}, sum(item.samples for item in dataset.inputs)
-
-    settings = {"command": "cluster", "max_bursts": max_bursts, "decimate": asked.decimate} | grouping
-    return run_stored_job(Request(inputs, output, settings, None, asked, overwrite), fill)
+        x, y = (measured(axis, np.float32) for axis in np.array(found.coordinates).T)
+        columns = span_columns(bursts.rows.spans, status_codes(found.status), bursts.rows.is_clipped)
+        columns |= {"cluster": numbers(np.array(found.labels, np.int64)), "x": x, "y": y}
+        for name, message in bursts.failures:
+            entries[name] = entries[name]._replace(failure=message)
+        for name, reason in bursts.left_out.items():
+            entries[name] = entries[name]._replace(why_empty=reason)
+        stored.begin(manifest)
+        stored.add(Update(entries, stored=stored.write(table_of(columns, manifest.schema), stored.next_name())))
+        manifest = stored.publish()
+    samples, seconds = sum(item.samples for item in dataset.inputs), time.perf_counter() - began
+    return replace(JobSummary.of(path, manifest), devices=[backend.description], samples=samples, seconds=seconds)
 
 
 def _facts(found: Clustering) -> dict[str, Any]:

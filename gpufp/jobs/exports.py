@@ -2,40 +2,64 @@
 
 import os
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from typing import get_type_hints
 
 import numpy as np
 import pyarrow as pa
 
-from gpufp.captures import Annotation, write_annotations
-from gpufp.dataset import PathName
+from gpufp.captures import Annotation, ReadOptions, write_annotations
+from gpufp.dataset import Input, Options, PathName, Source, sort_options
+from gpufp.errors import FileError
 from gpufp.jobs.stored_job import JobSummary
 from gpufp.recognition.verdicts import vote
-from gpufp.tables.saved import open_table
+from gpufp.tables.parts import files_in
+from gpufp.tables.saved import SavedTable, open_table
+
+_OF_VERDICTS = ["nearest", "confidence", "novelty", "carrier", "reason", "stranger"]
 
 
-def _by_file(path: Path, columns: list[str]) -> Iterator[tuple[str, pa.Table]]:
-    """A file's rows follow each other, so only one file's are held at a time."""
+def reopened(table: SavedTable, name: str) -> Input:
+    """One of a table's inputs, read as it was for the table."""
+    path, mark, member = (table.manifest.inputs[name].path or name).partition(".sigmf#")
+    folder = table.path.parent.resolve() if table.manifest.inputs[name].path else Path.cwd()
+    source = Source(name, Path(os.path.normpath(folder / (path + mark[:-1]))), member=member or None)
+    reading = {field: table.manifest.request.get(field) for field in (*get_type_hints(ReadOptions), "ppm")}
+    return Input.of(source, sort_options("a table", reading, Options)[0])
 
-    def runs() -> Iterator[tuple[str, pa.Table]]:
-        for batch in open_table(path).batches(["file", *columns]):
-            files = batch["file"].combine_chunks().dictionary_encode()
-            edges = [*np.flatnonzero(np.diff(files.indices.to_numpy(), prepend=-1)).tolist(), len(batch)]
-            yield from ((files[a].as_py(), batch.slice(a, b - a)) for a, b in pairwise(edges))
 
-    for name, parts in groupby(runs(), lambda run: run[0]):
-        yield name, pa.concat_tables(part for _, part in parts)
+def _by_file(table: SavedTable, columns: list[str]) -> Iterator[tuple[str, pa.Table]]:
+    """Each file's rows are held only until the part that has the last of them."""
+    ends = {name: start for part in table.manifest.parts for name, start in part.last_starts.items()}
+    held: dict[str, list[pa.Table]] = {}
+    for batch in table.batches(["file", *columns]):
+        names, files = files_in(batch)
+        for first, end in pairwise([*np.flatnonzero(np.diff(files, prepend=-1)).tolist(), len(batch)]):
+            held.setdefault(name := names[files[first]], []).append(batch.slice(first, end - first))
+        for name in [*held] if table.manifest.version > 1 else ():
+            if name not in names and held[name][-1]["start"][-1].as_py() == ends[name]:
+                yield name, pa.concat_tables(held.pop(name))
+    yield from ((name, pa.concat_tables(rows)) for name, rows in held.items())
 
 
 def export_annotations(summary: JobSummary, folder: PathName) -> int:
     """Write each input's rows as SigMF metadata under `folder`, laid out as the inputs are. Gives how many files."""
-    inputs = {item.source.name: item for item in summary.sources}
-    root = os.path.commonpath([Path(os.path.normpath(item.source.path)).parent for item in inputs.values()])
-    has_verdicts = open_table(summary.output).manifest["request"]["command"] == "identify"
-    extras = ["status", "snr_db", *(["nearest", "confidence", "novelty"] if has_verdicts else [])]
+    saved, inputs = open_table(summary.output), {}
+    for name in saved.manifest.inputs:
+        # A stream, or a file that has been removed, has nothing to annotate.
+        with suppress(FileError):
+            inputs[name] = reopened(saved, name)
+    if not inputs:
+        return 0
+    root = os.path.commonpath([item.source.path.parent for item in inputs.values()])
+    has_verdicts = saved.manifest.command == "identify"
+    extras = ["status", "snr_db", *_OF_VERDICTS * has_verdicts]
     label, written = "emitter" if has_verdicts else "label", 0
-    for name, table in _by_file(summary.output, ["start", "length", "frequency", "bandwidth", label, *extras]):
+    for name, table in _by_file(saved, ["start", "length", "frequency", "bandwidth", label, *extras]):
+        if name not in inputs:
+            continue
         source, capture, annotations = inputs[name].source, inputs[name].capture(), []
         for row in table.to_pylist():
             low = high = None

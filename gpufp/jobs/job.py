@@ -1,39 +1,145 @@
-"""Drives a job: finds spans and makes parts at the same time, in batches sized by how fast they turn out to be."""
+"""The pipeline under `extract`, `identify` and `watch`. It goes in rounds, each of which takes in whatever is new."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from itertools import accumulate
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
 
-from gpufp.dataset import Input, Progress, Stretch, stretches
-from gpufp.jobs.rows import Work
-from gpufp.jobs.runners import Runner
-from gpufp.tables.output import Output
-from gpufp.tables.parts import Position
+from gpufp.dataset import Cutting, Failure, Input, refusal, remarks, source_of
+from gpufp.dataset.inputs import let_folders_win
+from gpufp.errors import FileError, GpufpNotice, GpufpWarning
+from gpufp.jobs.feed import Feed, News
+from gpufp.jobs.judge import Judge
+from gpufp.jobs.ledger import Ledger, Pending, Plan
+from gpufp.jobs.pacing import Pace
+from gpufp.jobs.pipes import Pipe
+from gpufp.jobs.recipes import Recipe
+from gpufp.jobs.rows import Task, Work
+from gpufp.jobs.runners import Runner, open_runner
+from gpufp.jobs.steps import Step, step_of
+from gpufp.tables.manifest import Entry, Manifest
+
+_SECONDS_TO_SETTLE = 3.0
 
 
-def _tasks(
-    inputs: Sequence[Input], begin: Position, size: int
-) -> Iterator[tuple[Position, Position, dict, list[Stretch]]]:
-    numbers = {item: number for number, item in enumerate(inputs)}
-    rest = [Stretch(item, begin.sample * (n == 0), item.samples) for n, item in enumerate(inputs[begin.input :])]
-    for group in stretches(rest, size):
-        item, _, stop = group[-1]
-        end = Position(numbers[item] + 1, 0) if stop >= item.samples else Position(numbers[item], stop)
-        yield begin, end, {each.input: numbers[each.input] for each in group}, group
-        begin = end
+class Round(NamedTuple):
+    plan: Plan
+    can_wait: bool
+    """Whether the verdicts on its last rows can wait for the next round's rows, which are at hand."""
 
 
-def run_job(
-    work: Work, inputs: Sequence[Input], output: Output, runner: Runner, size: int, progress: Progress | None
-) -> tuple[set[str], int]:
-    """Store every part that the output still lacks. Gives the devices that made them, and the samples gone through."""
-    begin, devices = output.resume(), set()
-    before = [0, *accumulate(item.samples for item in inputs)]
-    done_before = before[begin.input] + begin.sample
-    progress = progress or (lambda done, total: None)
-    progress(done_before, before[-1])
-    with closing(runner.map(work.make_part, _tasks(inputs, begin, size), output.store)) as parts:
-        for part in parts:
-            devices.add(part.device)
-            progress(before[part.end.input] + part.end.sample, before[-1])
-    return devices, before[-1] - done_before
+class Job:
+    """`manifest` is how far earlier runs came with the `table`. With no table, rows cannot be taken back."""
+
+    def __init__(self, recipe: Recipe, feed: Feed, manifest: Manifest | None = None, table: Path | None = None) -> None:
+        self.recipe, self.feed, self.manifest, self.cutting = recipe, feed, manifest, recipe.cutting
+        self.entries = dict(manifest.inputs) if manifest else {}
+        self.devices: set[str] = set()
+        self.is_cut_short = False
+        """Whether the last round was stopped before its end."""
+        self._ledger = Ledger(self.entries, table.parent if table else Path(), feed.follow, can_retract=bool(table))
+        self._stack, self._said = ExitStack(), set[str]()
+        self._judge: Judge | None = None
+        self._runner: Runner | None = None
+        self._streams: dict[str, tuple[int, int]] = {}
+        """Where each one's next rows start, and how far they may read back."""
+        if manifest:
+            self._adopt(manifest)
+
+    def _adopt(self, manifest: Manifest) -> None:
+        recipe, self.manifest, self.cutting = self.recipe, manifest, Cutting.from_dict(manifest.cutting)
+        computation = recipe.computation(manifest)
+        self._work = Work(self.cutting, computation, manifest.schema, recipe.placement.device, recipe.sizes.batch)
+        self._judge = computation.judge(manifest)
+
+    def remarks(self) -> list[str]:
+        """On the receiver."""
+        return self._judge.remarks() if self._judge else []
+
+    @property
+    def holds_rows(self) -> bool:
+        return bool(self._judge and len(self._judge.standing.rows))
+
+    def rounds(self) -> Generator[Round, None, None]:
+        """Give each to `steps` before asking for the next."""
+        first_wait = _SECONDS_TO_SETTLE * bool(self.recipe.features and not self.manifest)
+        with self._stack, closing(self.feed.rounds(set(self.entries), first_wait)) as rounds:
+            yield from filter(None, map(self._round, rounds))
+
+    def _round(self, news: News) -> Round | None:
+        inputs, failures = list[Input](), list[Failure]()
+        if news.sources is not None:
+            inputs, failures = self._ledger.look(news.sources, self.recipe.options, self.cutting)
+        if not (inputs or self.manifest or self.feed.is_live):
+            raise refusal(failures)
+        self._say(GpufpWarning, (failure.message for failure in failures))
+        is_hurried = any(pipe.is_backed_up for pipe in news.pipes)
+        streams = [self._pending(pipe) for pipe in news.pipes]
+        if not self.manifest:
+            found = inputs + [each.input for each in streams]
+            if not any(item.samples for item in found) and self.feed.is_live:
+                return None
+            let_folders_win(found)
+            says_nothing = sorted({label for item in found if item.folder_wins for label in item.mark_labels})
+            first = self.recipe.first_manifest(found)
+            self._adopt(replace(first, notes=first.notes | {"idle_labels": says_nothing}))
+        assert self.manifest is not None
+        for item in inputs if (idle := set(self.manifest.notes.get("idle_labels", ()))) else ():
+            item.folder_wins = item.mark_labels <= idle
+        plan = Plan() if news.sources is None else self._ledger.plan(inputs, failures, self.cutting)
+        can_wait = is_hurried and not plan.pending and not all(pipe.has_ended for pipe in news.pipes)
+        for pipe, pending in zip(news.pipes, streams, strict=True):
+            centres = [*filter(None, pending.input.centres)]
+            self.entries.setdefault(pipe.name, Entry("", sample_rate=pending.input.sample_rate, centres=centres))
+            if pipe.failure:
+                self._say(GpufpWarning, [message := str(pipe.failure)])
+                self.entries[pipe.name] = self.entries[pipe.name]._replace(failure=message)
+            if pipe.has_news:
+                plan.pending.append(pending)
+        self._say(GpufpNotice, remarks([each.input for each in plan.pending], self.cutting))
+        return Round(plan, can_wait)
+
+    def _pending(self, pipe: Pipe) -> Pending:
+        start, behind = self._streams.get(pipe.name, (0, 0))
+        item = Input.of(source_of(pipe.capture(start - behind)), self.recipe.options, is_live=True)
+        if problem := self.cutting.problem_with(item):
+            raise FileError(pipe.name, problem)
+        return Pending(item, start, None, not pipe.has_ended)
+
+    def _say(self, category: type[Warning], messages: Iterable[str]) -> None:
+        for message in messages:
+            if message not in self._said:
+                self._said.add(message)
+                warnings.warn(message, category, stacklevel=2)
+
+    def steps(self, round_: Round) -> Iterator[Step]:
+        pending, placement = round_.plan.pending, self.recipe.placement
+        if pending and self._runner is None:
+            self._runner = self._stack.enter_context(open_runner(placement))
+            self._pace = Pace(self.cutting, self.recipe.sizes, placement.local_backend().is_gpu, self._runner.threads)
+        streams = {each.input.source.name for each in pending if each.entry is None}
+
+        def goes_on(task: Task) -> bool:
+            self.is_cut_short = self.feed.stop.is_set() and not streams
+            return not self.is_cut_short
+
+        if pending and self._runner:
+            with closing(self._runner.map(self._work, takewhile(goes_on, self._pace.tasks(pending)))) as outcomes:
+                for outcome in outcomes:
+                    self._pace.note(outcome)
+                    self.devices.add(outcome.device)
+                    self._say(GpufpWarning, filter(None, (each.failure for each in outcome.covered)))
+                    for item, _, stop in (each.stretch for each in outcome.covered) if streams else ():
+                        if item.source.name in streams:
+                            self._streams[item.source.name] = stop, self.cutting.reach(item)[0]
+                    yield step_of(outcome, self.entries, self.cutting, self._judge)
+        if not (round_.can_wait or self.is_cut_short):
+            yield from self.flushed()
+
+    def flushed(self) -> Iterator[Step]:
+        """The rows that have waited for later ones."""
+        if self._judge and self.holds_rows:
+            yield Step(self._judge.flush(), {}, self._judge.standing, 0)

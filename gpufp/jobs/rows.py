@@ -1,113 +1,127 @@
-"""Turns a batch of spans into one part of a table. This is the unit of work on a thread and on a cluster alike."""
+"""Turns stretches of samples into rows. This is the unit of work on a thread and on a cluster alike."""
 
+import threading
 import time
+from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gpufp.dataset import Cutter, Cutting, Spans, Stretch
-from gpufp.device import Array, Backend, select_backend
+from gpufp.dataset.inputs import failure_of
+from gpufp.device import select_backend
 from gpufp.errors import FileError
-from gpufp.features.feature_set import FeatureSet
-from gpufp.features.pipeline import by_length
-from gpufp.recognition.reception import Reception
-from gpufp.tables.manifest import file_digest
-from gpufp.tables.parts import VERDICT_TYPES, Part, Position, encoded, rows_table, status_codes, with_clipping
+from gpufp.jobs.checksums import checksum, outline
+from gpufp.jobs.computations import Computation
+from gpufp.tables.columns import coded, counted, instants, measured, numbers, table_of, texts
+from gpufp.tables.manifest import Entry
+from gpufp.tables.parts import counts_in
+from gpufp.transforms.segments import STATUS_NAMES, Status
 
-if TYPE_CHECKING:
-    from gpufp.recognition.fingerprinter import Fingerprinter
-
-
-class Computation(Protocol):
-    """What a job works out for each row."""
-
-    def columns(self) -> dict[str, pa.DataType]: ...
-
-    def compute(self, samples: Array, reception: Reception, backend: Backend) -> list[np.ndarray]:
-        """Host arrays with the rows on their last axis: each row's `Status`, then the columns, alone or stacked."""
+# Searching for bursts takes the most memory.
+_searching = threading.BoundedSemaphore(3)
 
 
-@dataclass(frozen=True)
-class Features:
-    features: FeatureSet
-
-    def columns(self) -> dict[str, pa.DataType]:
-        return dict.fromkeys(self.features.names(), pa.float32())
-
-    def compute(self, samples: Array, reception: Reception, backend: Backend) -> list[np.ndarray]:
-        values, status = self.features.compute(by_length(samples), backend, host=False)
-        # Parquet wants columns, and the device transposes much faster than the host.
-        return [backend.to_host(status), backend.to_host(backend.asarray(values.T))]
+class Task(NamedTuple):
+    stretches: list[Stretch]
+    """Of different inputs."""
+    entries: list[Entry | None]
+    """Each input's, as the job began. None for a stream, which cannot be read again."""
+    is_open: bool = False
+    """Whether it is one stretch at the end of an input that is growing, whose last rows must wait."""
 
 
-@lru_cache(maxsize=2)
-def _loaded(path: Path, digest: str, threshold: float | None, device: str) -> "Fingerprinter":
-    from gpufp.recognition.fingerprinter import load
+class Covered(NamedTuple):
+    """What became of a stretch."""
 
-    model = load(path, device=device)
-    if threshold is not None:
-        model.set_params(threshold=threshold)
-    if file_digest(path) != digest:
-        raise FileError(path, "has changed since the job began. Run the job again with --overwrite")
-    return model
+    stretch: Stretch
+    rows: int
+    checksum: int = 0
+    outline: str | None = None
+    failure: str | None = None
 
 
-@dataclass(frozen=True)
-class Verdicts:
-    """Each worker loads the model from its file, so no model is ever pickled."""
+class Outcome(NamedTuple):
+    rows: pa.Table
+    measures: Any
+    """What verdicts are made from, if the rows are to have any."""
+    covered: list[Covered]
+    is_open: bool
+    seconds: float
+    device: str
 
-    path: Path
-    digest: str
-    threshold: float | None
 
-    def model(self, device: str) -> "Fingerprinter":
-        return _loaded(self.path, self.digest, self.threshold, device)
+def status_codes(names: Iterable[str]) -> np.ndarray:
+    return (np.asarray(names)[:, None] == STATUS_NAMES).argmax(axis=1)
 
-    def columns(self) -> dict[str, pa.DataType]:
-        return VERDICT_TYPES
 
-    def compute(self, samples: Array, reception: Reception, backend: Backend) -> list[np.ndarray]:
-        found = self.model(backend.name).identify(samples, reception)
-        texts = [
-            np.array([None if name is None else str(name) for name in names], object)
-            for names in (found.emitter, found.nearest)
-        ]
-        return [status_codes(found.status), *texts, found.confidence, found.novelty]
+def span_columns(spans: Spans, status: np.ndarray, is_clipped: np.ndarray) -> dict[str, pa.Array]:
+    frequency, bandwidth = spans.hertz()
+    status = np.where(is_clipped & (status == Status.OK), Status.CLIPPED, status)
+    return {
+        "file": texts(spans.files),
+        "start": numbers(spans.start),
+        "length": numbers(spans.length),
+        "status": coded(STATUS_NAMES.tolist(), status),
+        "time": measured(spans.time),
+        "frequency": measured(frequency),
+        "bandwidth": measured(bandwidth),
+        "snr_db": measured(spans.snr_db, np.float32),
+        "label": texts(spans.label),
+        "group": texts(spans.group),
+        "datetime": instants(spans.datetime),
+        "kind": counted(spans.kind),
+    }
 
 
 @dataclass(frozen=True)
 class Work:
-    """Everything that a worker needs. Its methods are the two kinds of task."""
+    """Everything that a worker needs."""
 
     cutting: Cutting
     computation: Computation
+    schema: pa.Schema
     device: str
-
     batch: int | None
 
-    def make_part(self, task: tuple[Position, Position, dict, list[Stretch]]) -> Part:
-        (begin, end, numbers, group), began, backend = task, time.perf_counter(), select_backend(self.device)
-        cutter = Cutter(self.cutting, backend)
+    def __call__(self, task: Task) -> Outcome:
+        began, backend, stretches = time.perf_counter(), select_backend(self.device), task.stretches
+        cutter, places, clipped, results = Cutter(self.cutting, backend), [], [], []
         with backend.own_stream():
-            spans = cutter.find(group)
-            places, (status, *results) = self._compute(cutter, spans, backend)
-        kept = spans.take(places)
-        columns = (column for stack in results for column in np.atleast_2d(stack))
-        table = rows_table(kept, status, self.computation.columns(), columns)
-        contents = encoded(table, end, cutter.failures, {numbers[item] for item, _ in kept.by_input()})
-        return Part(begin, end, contents, len(spans), time.perf_counter() - began, backend.description)
+            with nullcontext() if backend.is_gpu else _searching:
+                if task.is_open:
+                    spans, stop = cutter.find_settled(stretches[0].input, stretches[0].start)
+                    stretches = [stretches[0]._replace(stop=stop)]
+                else:
+                    spans = cutter.find(stretches)
+            for batch in cutter.read(spans, self.batch):
+                places.append(batch.places)
+                clipped.append(batch.is_clipped)
+                results.append(self.computation.compute(batch, backend))
+        rows, measures = table_of({"file": pa.nulls(0, pa.string())}, self.schema), None
+        if places:
+            order = np.argsort(read := np.concatenate(places))
+            status, columns, measures = self.computation.joined(results, order)
+            spans = spans if len(read) == len(spans) else spans.take(read[order])
+            rows = table_of(span_columns(spans, status, np.concatenate(clipped)[order]) | columns, self.schema)
+        counts, failures = counts_in(rows, "file"), dict(cutter.failures)
+        covered = [
+            _covered(stretch, entry, counts.get(name := stretch.input.source.name, 0), failures.get(name))
+            for stretch, entry in zip(stretches, task.entries, strict=True)
+        ]
+        return Outcome(rows, measures, covered, task.is_open, time.perf_counter() - began, backend.description)
 
-    def _compute(self, cutter: Cutter, spans: Spans, backend: Backend) -> tuple[np.ndarray, list[np.ndarray]]:
-        places, results = [], []
-        for cut in cutter.read(spans, self.batch):
-            status, *columns = self.computation.compute(cut.samples, cut.reception, backend)
-            places.append(cut.places)
-            results.append([with_clipping(status, cut.is_clipped), *columns])
-        if len(places) <= 1:
-            return (places[0], results[0]) if places else (np.empty(0, int), [np.empty(0)])
-        order = np.argsort(joined := np.concatenate(places))
-        return joined[order], [np.concatenate(parts, -1).take(order, -1) for parts in zip(*results, strict=True)]
+
+def _covered(stretch: Stretch, entry: Entry | None, rows: int, failure: str | None) -> Covered:
+    if failure or entry is None or entry.checksum is None:
+        return Covered(stretch, rows, failure=failure)
+    try:
+        capture = stretch.input.capture()
+        total = checksum(capture, max(stretch.start, entry.summed), stretch.stop)
+        is_first = entry.outline is None and stretch.start == entry.done
+        return Covered(stretch, rows, total, outline(capture, entry.samples) if is_first else None)
+    except FileError as error:
+        return Covered(stretch, rows, failure=failure_of(stretch.input.source, error).message)

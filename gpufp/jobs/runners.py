@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass
 from importlib import import_module
+from itertools import chain, islice
 from typing import Any, Protocol
 
 from gpufp.batching import in_order, in_threads
@@ -13,7 +14,6 @@ from gpufp.errors import DeviceError, UsageError, check_choice, check_whole
 
 # On a GPU each thread has a stream of its own, so that one reads while another copies, computes or writes.
 _MOST_GPU_THREADS = 8
-_MOST_SEARCHERS = 3
 _THREADS_PER_GPU_WORKER = 4
 _MOST_WORKERS = 1024
 _CONNECT_SECONDS = 10
@@ -25,13 +25,10 @@ def _same(result: Any) -> Any:
 
 
 class Runner(Protocol):
-    def searchers(self) -> "Runner":
-        """For the tasks that find spans, which take the most memory."""
+    @property
+    def threads(self) -> int: ...
 
-    def map(
-        self, task: Callable[[Any], Any], items: Iterable[Any], then: Callable[[Any], Any] = _same
-    ) -> Generator[Any, None, None]:
-        """`then(task(item))` for each item. `then` always runs in this process."""
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]: ...
 
 
 class Threads:
@@ -42,34 +39,29 @@ class Threads:
     def on(cls, device: str) -> "Threads":
         return cls(min(max(cpu_count(), 2), _MOST_GPU_THREADS) if select_backend(device).is_gpu else cpu_count())
 
-    def searchers(self) -> "Threads":
-        return Threads(min(self.threads, _MOST_SEARCHERS))
-
-    def map(
-        self, task: Callable[[Any], Any], items: Iterable[Any], then: Callable[[Any], Any] = _same
-    ) -> Generator[Any, None, None]:
-        # Both steps on the thread, so that a task which is under way at Ctrl-C is still stored.
-        yield from in_threads(lambda item: then(task(item)), items, self.threads)
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
+        # A lone task stays here, where it can spread its own rows over the cores.
+        items = iter(items)
+        first = [*islice(items, 2)]
+        yield from in_threads(task, chain(first, items), self.threads if len(first) > 1 else 1)
 
 
 class Cluster:
     def __init__(self, client: Any) -> None:
         self.client = client
 
-    def searchers(self) -> "Cluster":
-        return self
+    @property
+    def threads(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
 
-    def map(
-        self, task: Callable[[Any], Any], items: Iterable[Any], then: Callable[[Any], Any] = _same
-    ) -> Generator[Any, None, None]:
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
         from distributed import KilledWorker
         from distributed.client import FutureCancelledError
 
         try:
-            ahead = 2 * max(1, sum(self.client.nthreads().values()))
             # The scheduler keeps each task until its result is here, and runs it again if its worker dies.
             futures = (self.client.submit(task, _Opaque(item), pure=False) for item in items)
-            yield from map(then, in_order(futures, ahead))
+            yield from in_order(futures, 2 * self.threads)
         except (KilledWorker, FutureCancelledError, ConnectionError) as failure:
             cause = " ".join(str(failure).split())[:200]
             raise DeviceError(f"the cluster failed ({cause}). Run the same command again to continue") from None

@@ -1,34 +1,40 @@
-"""The life of a job that stores a table: is it done, may it run, and how did it end."""
+"""Takes a job's steps to a table or to standard output, and says how the job ended."""
 
+import os
+import sys
 import time
-import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
-from hashlib import sha256
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from gpufp.dataset import (
-    Cutting,
-    Dataset,
-    Failure,
-    Input,
-    Options,
-    PathName,
-    Source,
-    check_not_an_input,
-    remarks,
-    warn_of,
-    why_empty,
-)
+import pyarrow as pa
+
+from gpufp.batching import in_threads
+from gpufp.dataset import Cutting, Failure, PathName, Progress, Source, check_not_an_input
 from gpufp.dataset.accounting import warn_of_reasons
-from gpufp.errors import GpufpNotice
-from gpufp.tables.output import Output
+from gpufp.device import cpu_count
+from gpufp.jobs.feed import Feed
+from gpufp.jobs.job import Job, Round
+from gpufp.jobs.pipes import STANDARD
+from gpufp.jobs.recipes import Recipe
+from gpufp.jobs.steps import Step, gathered
+from gpufp.tables.json_lines import json_lines
+from gpufp.tables.manifest import Manifest, Part
+from gpufp.tables.manifest_file import damaged_manifest
+from gpufp.tables.output import Output, Update
+from gpufp.tables.parts import counts_in
+
+_MOST_WRITERS = 4
+# Checkpoints, and the updates of a live table, take at most about this share of the time.
+_SAVING_SHARE = 0.05
+_IDLE_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class JobSummary:
-    """How a bulk job ended."""
+    """How a bulk job ended. The counts are those of the whole table, with what earlier runs stored."""
 
     output: Path
     inputs: int
@@ -40,90 +46,157 @@ class JobSummary:
     """Inputs that could not be read. The table holds the rows of the others."""
     empty: list[str]
     """Inputs that were read and gave no rows."""
-    already_finished: bool
-    devices: list[str]
-    """What this run computed on."""
-    seconds: float
     cutting: Cutting
+    already_finished: bool = False
+    """Whether there was nothing new."""
+    devices: list[str] = field(default_factory=list)
+    """What this run computed on."""
+    seconds: float = 0
     samples: int = 0
     """How many this run went through."""
-    sources: list[Input] = field(default_factory=list, repr=False)
+    rows_before: int = 0
+    remarks: list[str] = field(default_factory=list)
+    """What was found of the receiver, in sentences."""
+
+    @classmethod
+    def of(cls, output: Path, manifest: Manifest) -> "JobSummary":
+        failures, cutting = [Failure(*pair) for pair in manifest.failures.items()], Cutting.from_dict(manifest.cutting)
+        counts = sum(manifest.statuses.values()), manifest.statuses, manifest.emitters
+        return cls(output, len(manifest.inputs), *counts, failures, manifest.empty, cutting)
 
 
-@dataclass(frozen=True)
-class Request:
-    names: PathName | Iterable[PathName]
-    path: PathName
-    settings: dict[str, Any]
-    """With the cutting, the reading options and the inputs, these tell the job from any other."""
-    cutting: Cutting | None
-    options: Options
-    overwrite: bool
-    also_reads: tuple[Path, ...] = ()
+@dataclass
+class Audience:
+    """Who is told of a job's steps as they are made."""
+
+    progress: Progress | None = None
+    on_rows: Callable[[pa.Table], None] | None = None
+    samples: int = 0
+
+    def follow(self, job: Job, round_: Round) -> Generator[Step, None, None]:
+        """The round's steps, whose rows are shown at once."""
+        for step in job.steps(round_):
+            if self.on_rows and len(step.rows):
+                self.on_rows(step.rows)
+            yield step
+
+    def count(self, samples: int, left: int) -> None:
+        self.samples += samples
+        if self.progress:
+            self.progress(self.samples, self.samples + left)
 
 
-def _identity(sources: list[Source], inputs: list[Input]) -> list[list[Any]]:
-    """Each input's name, sizes, times and labels. One that did not open has only its name."""
-    stamps = {id(item.source): item.stamp for item in inputs}
-    return [
-        [
-            source.name,
-            stamps.get(id(source)),
-            source.folder_label,
-            sha256(repr([tuple(row) for row in source.labels]).encode()).hexdigest()[:16] if source.labels else None,
-        ]
-        for source in sources
-    ]
+class _Timer:
+    """Says when something that takes time is due again."""
+
+    def __init__(self) -> None:
+        self.last = self.due = time.monotonic()
+
+    def run(self, action: Callable[[], object]) -> None:
+        if (began := time.monotonic()) >= self.due:
+            action()
+            self.last = time.monotonic()
+            self.due = began + (self.last - began) / _SAVING_SHARE
 
 
-def run_stored_job(request: Request, fill: Callable[[Dataset, Output], tuple[set[str], int]]) -> JobSummary:
-    """`fill` stores the parts that the output lacks, and gives the devices used and the samples read."""
-    began, path, dataset = (
-        time.perf_counter(),
-        Path(request.path),
-        Dataset.open(request.names, request.options, request.cutting),
-    )
-    sources, inputs, unopened, cutting = (
-        list(dataset.sources),
-        list(dataset.inputs),
-        list(dataset.failures),
-        dataset.cutting,
-    )
-    check_not_an_input(path, sources, *request.also_reads)
-    asked = {"cut": cutting.cut, "segment": cutting.segment, "burst_detection": asdict(cutting.detection)}
-    job = {
-        "request": request.settings | asked | asdict(request.options.reading) | {"ppm": request.options.ppm},
-        "inputs": _identity(sources, inputs),
-    }
-    output, devices, samples = Output(path, job, request.overwrite), set[str](), 0
-    already = manifest = output.finished()
-    if manifest is None:
-        with output.claimed():
-            # Another run may have finished it meanwhile.
-            already = manifest = output.finished()
-            if manifest is None:
-                devices, samples = fill(dataset, output)
-                manifest = output.finish([item.source.name for item in inputs], [*unopened])
+def explain_empty(manifest: Manifest, sources: Sequence[Source]) -> None:
+    """But not of files that have been removed."""
+    present = {source.name for source in sources}
+    entries = ((name, manifest.inputs[name]) for name in manifest.empty)
+    warn_of_reasons((name, e.why_empty) for name, e in entries if e.why_empty and (name in present or not e.path))
 
-    result, cutting = manifest["result"], Cutting.from_dict(manifest["cutting"])
-    failures = [Failure(*failure) for failure in result["failures"]]
-    warn_of(failures)
-    empty = set(result["empty"])
-    warn_of_reasons((item.source.name, why_empty(item, cutting)) for item in inputs if item.source.name in empty)
-    for remark in remarks(inputs, cutting):
-        warnings.warn(remark, GpufpNotice, stacklevel=3)
-    return JobSummary(
-        output=path,
-        inputs=len(sources),
-        rows=result["rows"],
-        statuses=dict(result["counts"]["status"]),
-        emitters=dict(sorted(result["counts"]["emitter"].items())),
-        failures=failures,
-        empty=result["empty"],
-        already_finished=already is not None,
-        devices=sorted(devices),
+
+def _store(job: Job, round_: Round, output: Output, audience: Audience, checkpoints: _Timer) -> int:
+    """Gives how many rows. Parts are encoded and written on threads of their own."""
+
+    def write(named: tuple[Step, str]) -> tuple[Update, int]:
+        step, name = named
+        stored = output.write(step.rows, name) if len(step.rows) else None
+        return Update(step.entries, step.standing.stored if step.standing else dict, stored), step.samples
+
+    plan, rows, any_file = round_.plan, 0, any(each.entry for each in round_.plan.pending)
+    left = sum(each.input.samples - each.start for each in plan.pending)
+    output.begin(None if output.manifest else job.manifest)
+    for step in job.flushed() if plan.retracted else ():
+        output.add(write((step, output.next_name()))[0])
+    output.retract(plan.retracted, plan.entries)
+    audience.count(0, left)
+    steps = audience.follow(job, round_)
+    named = ((step, output.next_name()) for step in (steps if job.recipe.sizes.batch else gathered(steps)))
+    with closing(steps), closing(in_threads(write, named, min(cpu_count(), _MOST_WRITERS))) as updates:  # type: ignore[type-var]
+        for update, samples in updates:
+            output.add(update)
+            rows, left = rows + (update.stored.part.rows if update.stored else 0), left - samples
+            if left > 0 and any_file:
+                checkpoints.run(output.checkpoint)
+            audience.count(samples, left)
+    return rows
+
+
+def _to_table(recipe: Recipe, feed: Feed, output: Output, audience: Audience) -> tuple[Job, Manifest | None]:
+    try:
+        job = Job(recipe, feed, output.manifest, output.path)
+    except (TypeError, ValueError, KeyError) as failure:
+        raise damaged_manifest(output.path, failure) from None
+    checkpoints, publications, has_rows = _Timer(), _Timer(), False
+    try:
+        with closing(job.rounds()) as rounds:
+            for round_ in rounds:
+                if round_.plan.pending or round_.plan.entries or job.holds_rows:
+                    has_rows |= bool(_store(job, round_, output, audience, checkpoints) or round_.plan.retracted)
+                is_due = has_rows or time.monotonic() > publications.last + _IDLE_SECONDS or not output.table
+                if feed.is_live and is_due and output.manifest and not job.is_cut_short:
+                    publications.run(output.publish)
+                    has_rows &= output.has_news
+    except BaseException:
+        # What is stored is kept, if that can still be said.
+        with suppress(Exception):
+            output.checkpoint()
+        raise
+    if job.is_cut_short:
+        output.checkpoint()
+    elif output.manifest:
+        output.publish()
+    return job, output.manifest
+
+
+def _to_lines(recipe: Recipe, feed: Feed, audience: Audience) -> tuple[Job, Manifest | None]:
+    job, statuses, emitters, heard = Job(recipe, feed), Counter[str](), Counter[str](), set[str]()
+    with closing(job.rounds()) as rounds:
+        for round_ in rounds:
+            left = sum(each.input.samples - each.start for each in round_.plan.pending)
+            for step in audience.follow(job, round_):
+                sys.stdout.write(json_lines(step.rows))
+                sys.stdout.flush()
+                statuses.update(counts_in(step.rows, "status"))
+                emitters.update(counts_in(step.rows, "emitter"))
+                heard.update(counts_in(step.rows, "file"))
+                audience.count(step.samples, left := left - step.samples)
+    if job.manifest is None:
+        return job, None
+    parts = [Part("", statuses.total(), None, None, dict.fromkeys(heard, 0))]
+    counts = {"statuses": dict(statuses), "emitters": dict(sorted(emitters.items()))}
+    return job, replace(job.manifest, inputs=job.entries, parts=parts, **counts)  # type: ignore[arg-type]
+
+
+def run_job(recipe: Recipe, feed: Feed, path: PathName, overwrite: bool, audience: Audience) -> JobSummary:
+    """A `path` of "-" is standard output."""
+    began, before, was_whole = time.perf_counter(), 0, False
+    if os.fspath(path) == STANDARD:
+        job, manifest = _to_lines(recipe, feed, audience)
+    else:
+        check_not_an_input(Path(path), feed.sources, *filter(None, [recipe.model.path] if recipe.model else []))
+        with Output(Path(path), recipe.request, recipe.options.given(), overwrite).claimed() as output:
+            before, was_whole = output.table.manifest.rows if output.table else 0, not output.has_news
+            job, manifest = _to_table(recipe, feed, output, audience)
+    manifest = manifest or Manifest(request=recipe.request, cutting=recipe.cutting.to_dict())
+    explain_empty(manifest, feed.sources)
+    return replace(
+        JobSummary.of(Path(path), manifest),
+        already_finished=was_whole and not job.devices and manifest.rows == before,
+        devices=sorted(job.devices),
         seconds=time.perf_counter() - began,
-        cutting=cutting,
-        samples=samples,
-        sources=inputs,
+        samples=audience.samples,
+        rows_before=before,
+        remarks=job.remarks(),
     )

@@ -35,8 +35,8 @@ from gpufp.jobs.gathering import Gathered, cutting_for, gather, model_of
 from gpufp.recognition.evaluation import evaluate
 from gpufp.recognition.fingerprinter import Fingerprinter, load
 from gpufp.recognition.results import Evaluation
-from gpufp.tables.manifest import manifest_path
-from gpufp.tables.saved import SavedTable, is_table, open_table
+from gpufp.tables.manifest_file import manifest_path
+from gpufp.tables.saved import SavedTable, check_comparable, is_table, open_table
 from gpufp.transforms.steady_state import Settings
 
 _MOST_LISTED = 5
@@ -140,17 +140,12 @@ def _relabelled(table: pa.Table, labels_file: Path) -> tuple[np.ndarray, np.ndar
     return labels, groups
 
 
-def _check_trainable(table: SavedTable, first: SavedTable, model: Fingerprinter, given: dict[str, Any]) -> None:
-    request = table.manifest["request"]
+def _check_trainable(table: SavedTable, model: Fingerprinter, given: dict[str, Any]) -> None:
+    request = table.manifest.request
     if request["command"] != "extract":
         raise FileError(table.path, "holds verdicts, not features. Give a table from gpufp extract, or captures")
-    if table.manifest["mixed_tunings"]:
-        raise FileError(table.path, "mixes rates or centre frequencies. Train on the captures, which converts them")
-    shaping = [*(field.name for field in fields(Settings)), "features", "ignore"]
-    if table.manifest["cutting"] != first.manifest["cutting"] or any(
-        request[name] != first.manifest["request"][name] for name in shaping
-    ):
-        raise FileError(table.path, f"was cut or computed unlike {first.path}. Extract them as one table")
+    if "model" in request:
+        raise FileError(table.path, "holds a model's own features, which another cannot learn from. Give the captures")
     wanted = given | ({"ignore": parse_ignore(model.ignore)} if model.ignore else {})
     for name, value in wanted.items():
         is_own = name in model.get_params() and (name == "features" or name not in request)
@@ -163,7 +158,8 @@ def _fit_on_tables(
 ) -> None:
     tables = [open_table(path) for path in paths]
     for saved in tables:
-        _check_trainable(saved, tables[0], model, given)
+        _check_trainable(saved, model, given)
+    check_comparable(tables)
     manifest, table = tables[0].manifest, pa.concat_tables(saved.read() for saved in tables)
     if labels_file:
         labels, groups = _relabelled(table, Path(labels_file).absolute())
@@ -175,11 +171,14 @@ def _fit_on_tables(
     if not has_label.all():
         problem = f"{np.sum(~has_label):,} of {len(table):,} rows have no label and are left out"
         warnings.warn(problem, GpufpWarning, stacklevel=3)
-    request, names = manifest["request"], manifest["columns"]
+    request, names = manifest.request, manifest.columns
     values = np.stack([table[name].to_numpy()[has_label] for name in names], 1)
     model.set_params(ignore=tuple(request["ignore"]), **{field.name: request[field.name] for field in fields(Settings)})
     model.fit_features(values, names, labels[has_label].astype(str), groups[has_label].astype(str))
-    model.acquisition_ = {"cutting": replace(Cutting.from_dict(manifest["cutting"]), converts=True).to_dict()}
+    cutting = Cutting.from_dict(manifest.cutting)
+    rate, centre = (min(some, default=None) for some in manifest.tunings)
+    kinds = cutting.kinds or (replace(cutting.plain, sample_rate=rate, center_frequency=centre),)
+    model.acquisition_ = {"cutting": replace(cutting, kinds=kinds, converts=True).to_dict()}
 
 
 def train(

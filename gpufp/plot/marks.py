@@ -108,7 +108,8 @@ def _name_in(table: SavedTable, item: Input) -> str:
     """What the table calls this recording. It may have been made from another working folder."""
     real, member = Path(os.path.realpath(item.source.path)), f"#{item.source.member}" if item.source.member else ""
     elsewhere = []
-    for name, stamp, *_ in table.manifest["inputs"]:
+    for name, entry in table.manifest.inputs.items():
+        stamp = (entry.stamp or [])[: len(item.stamp)]
         if stamp and name.endswith(member) and tuple(stamp[::2]) == item.stamp[::2]:
             written = Path(name.removesuffix(member))
             if name == item.source.name or Path(os.path.realpath(written)) == real:
@@ -126,19 +127,17 @@ def _name_in(table: SavedTable, item: Input) -> str:
 
 def _rows_of(table: SavedTable, name: str, columns: list[str], start: int, stop: int) -> Iterator[Any]:
     wanted = (pc.field("start") < stop) & (pc.field("start") + pc.field("length") > start)
-    has_begun = False
-    for batch in table.batches(["file", *columns]):
+    for batch in table.batches(["file", *columns], of=name):
         own = batch.filter(pc.field("file") == name)
-        # A file's rows follow each other, in order of their starts.
-        if (has_begun and len(batch) and not len(own)) or (len(own) and own["start"][0].as_py() >= stop):
+        # A file's rows are in order of their starts.
+        if len(own) and own["start"][0].as_py() >= stop:
             return
-        has_begun |= bool(len(own))
         yield own.filter(wanted)
 
 
 def stored_marks(table: SavedTable, item: Input, start: int, stop: int, most: int | None = None) -> Marks:
     """The rows of a table from identify, cluster or extract, or only the first `most` of them."""
-    command, capture, rate = table.manifest["request"]["command"], item.capture(), item.sample_rate or np.nan
+    command, capture, rate = table.manifest.command, item.capture(), item.sample_rate or np.nan
     marks, columns = Marks(start, stop, "bursts from the table"), ["start", "length", "frequency", "bandwidth"]
     for rows in _rows_of(table, _name_in(table, item), [*columns, _NAMED_BY[command]], start, stop):
         rows = rows.slice(0, None if most is None else most - len(marks.rows))

@@ -53,7 +53,7 @@ class Pictured:
         keywords: Mapping[str, Any],
     ) -> Self:
         """A capture is read as it was for its table, but for what the keywords say."""
-        request = table.manifest["request"] if table else {}
+        request = table.manifest.request if table else {}
         stored = {name: request.get(name) for name in (*(field.name for field in fields(ReadOptions)), "ppm")}
         given = {name: value for name, value in keywords.items() if value is not None and (value or name != "swap_iq")}
         (options,) = sort_options("plot.spectrogram", stored | given, Options)

@@ -70,10 +70,11 @@ def over_time(
     colours: Mapping[str, str],
     labels: tuple[str, str],
     *,
+    ticks: Sequence[tuple[float, str]] = (),
     threshold: float | None = None,
     has_trends: bool = True,
 ) -> str:
-    """A point for each burst and a running median for each emitter. With a `threshold`, the values are novelties."""
+    """A point for each sampled burst, and running medians. With a `threshold`, the values are novelties."""
     figure, ax = _chart(*labels)
     values = values if threshold is None else values.clip(*NOVELTY_EDGES[[0, -1]] * threshold)
     style.scatter(ax, places, values, names, colours, weight=0.55 if has_trends else 0.8)
@@ -83,6 +84,8 @@ def over_time(
             runs = np.array_split(own[np.argsort(places[own])], steps)
             ax.plot(*([np.median(axis[run]) for run in runs] for axis in (places, values)), color=colour, linewidth=1.8)
     ax.ticklabel_format(useOffset=False, scilimits=(-6, 7))
+    if ticks:
+        ax.set_xticks(*zip(*ticks, strict=True))
     if threshold is not None:
         ax.set_yscale("log")
         ax.axhline(threshold, color=style.INK, linestyle="--", linewidth=1)

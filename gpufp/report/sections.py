@@ -1,18 +1,20 @@
 """What several pages show, as plain values for the templates."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
+from gpufp.dataset import Input
 from gpufp.errors import GpufpError
+from gpufp.jobs.exports import reopened
 from gpufp.plot import style
 from gpufp.plot.capture import draw_capture
 from gpufp.plot.marks import MOST_MARKS, Marks, stored_marks
 from gpufp.report import charts
 from gpufp.report.page import MOST_ROWS, picture
-from gpufp.report.tally import Clock, Tally
+from gpufp.report.tally import Tally
 from gpufp.tables.saved import SavedTable
 from gpufp.transforms.segments import MIN_SAMPLES
 
@@ -59,71 +61,80 @@ def labels_against_names(tally: Tally, truths: np.ndarray | None) -> Confusion:
     )
 
 
-def time_axis(clock: Clock) -> tuple[style.Unit, str]:
-    unit = style.time_unit(clock.length, 1.0 if clock.has_seconds else None)
-    return unit, f"Time ({unit.name})" + ", files end to end" * (len(clock.inputs) > 1)
-
-
 def _trace(activity: np.ndarray) -> str:
     """An SVG path with a bar for each busy bin, in a box 10 high. A single burst is still tall enough to see."""
     heights = 4 + 6 * activity / max(activity.max(), 1)
     return "".join(f"M{place} 10v-{heights[place]:.1f}h1V10z" for place in np.flatnonzero(activity))
 
 
-def timeline(tally: Tally, colours: Mapping[str, str], last: str) -> dict[str, Any]:
+def timeline(tally: Tally, colours: Mapping[str, str], last: str | None) -> dict[str, Any]:
     """A lane for each of the commonest names, one for all the others, and one for the name `last`."""
-    counts, clock, (unit, label) = tally.counts, tally.clock, time_axis(tally.clock)
+    counts, clock = tally.counts, tally.clock
     heard = [n for n in np.argsort(-counts, kind="stable").tolist() if counts[n] and tally.names[n] != last]
-    groups = [(tally.names[n], [n]) for n in heard[:MOST_ROWS]]
+    groups = [(tally.names[n], [n], tally.carrier(n)) for n in heard[:MOST_ROWS]]
     if rest := heard[MOST_ROWS:]:
-        groups.append((f"{len(rest):,} more", rest))
-    if counts[number := tally.names.index(last)]:
-        groups.append((last, [number]))
-
-    def when(place: float) -> str:
-        return f"{place * unit.factor:,.{3 if clock.length * unit.factor < 100 else 1 if clock.has_seconds else 0}f}"
-
+        groups.append((f"{len(rest):,} more", rest, np.nan))
+    if last and counts[number := tally.names.index(last)]:
+        groups.append((last, [number], np.nan))
     lanes = [
         {
             "name": name,
             "numbers": numbers,
             "colour": colours.get(name, style.OTHERS),
             "bursts": int(counts[numbers].sum()),
-            "when": f"{when(tally.first[numbers].min())} to {when(tally.last[numbers].max())} {unit.name}",
+            "when": clock.between(tally.first[numbers].min(), tally.last[numbers].max()),
+            "carrier": None if np.isnan(carrier) else style.quantity(round(carrier), "Hz"),
             "trace": _trace(tally.activity[numbers].sum(axis=0)),
         }
-        for name, numbers in groups
+        for name, numbers, carrier in groups
     ]
-    end = clock.length * unit.factor
-    ticks = [
-        (100 * tick / end, f"{tick:,.10g}") for tick in MaxNLocator(5).tick_values(0, end) if 0 <= tick < 0.97 * end
-    ]
-    return {"lanes": lanes, "ticks": ticks, "label": label, "bins": tally.activity.shape[1]}
+    ticks = [(100 * place / clock.length, words) for place, words in clock.ticks()]
+    return {"lanes": lanes, "ticks": ticks, "label": clock.label, "bins": tally.activity.shape[1]}
+
+
+def over_time(tally: Tally, values: np.ndarray, colours: Mapping[str, str], label: str, **look: Any) -> str:
+    """`values` are those of the tally's sample."""
+    places, names, clock = tally.sample("place"), tally.sample("name"), tally.clock
+    return charts.over_time(places, values, names, colours, (clock.label, label), ticks=clock.ticks(), **look)
 
 
 def frequencies(tally: Tally, colours: Mapping[str, str]) -> str | None:
-    hertz, (unit, label) = tally.sample("frequency"), time_axis(tally.clock)
+    hertz = tally.sample("frequency")
     if not np.isfinite(hertz).any():
         return None
     factor, name = (1e-6, "MHz") if np.nanmax(np.abs(hertz)) >= 1e6 else (1e-3, "kHz")
-    places, labels = tally.sample("place") * unit.factor, (label, f"Frequency ({name})")
-    return charts.over_time(places, hertz * factor, tally.sample("name"), colours, labels, has_trends=False)
+    return over_time(tally, hertz * factor, colours, f"Frequency ({name})", has_trends=False)
+
+
+def carriers(tally: Tally, colours: Mapping[str, str], last: str) -> str | None:
+    """Each from its own median, since emitters lie much further apart than they drift."""
+    who, medians = tally.sample("who").astype(int), np.full(len(tally.names), np.nan)
+    for number in np.argsort(-tally.counts, kind="stable")[:MOST_ROWS].tolist():
+        medians[number] = np.nan if tally.names[number] == last else tally.carrier(number)
+    hertz = tally.sample("carrier") - medians[who]
+    if not np.isfinite(hertz).any():
+        return None
+    factor, name = (1e-3, "kHz") if np.nanmax(np.abs(hertz)) >= 2e3 else (1, "Hz")
+    return over_time(tally, hertz * factor, colours, f"From its median ({name})")
 
 
 def excerpt(table: SavedTable, tally: Tally, colours: Mapping[str, str]) -> dict[str, Any] | None:
-    """The first few dozen bursts of the busiest file, at a desk's width and at a phone's."""
-    item = tally.clock.inputs[int(tally.by_file.argmax())]
-    try:
-        rows = stored_marks(table, item, 0, item.samples, most=MOST_MARKS).rows
-        room, ends = int(np.median(rows["length"])) + MIN_SAMPLES, np.sort(rows["start"] + rows["length"])
-        views = {"file": item.source.name}
-        for name, (size, bursts) in _VIEWS.items():
-            marks = Marks(max(int(rows["start"].min()) - room, 0), min(int(ends[:bursts][-1]) + room, item.samples))
-            marks.add(*(rows[field] for field in rows.dtype.names or ()))
-            ax = style.axes_for(None, *size)[1]
-            figure = draw_capture(item.capture(), marks, title="", ax=ax, colours=colours, is_bare=True)
-            views[name] = picture(figure, is_photo=True)
-    except GpufpError:
-        # The job has already said that this file cannot be read in full.
-        return None
+    """The first few dozen bursts of the busiest file that is still there, at a desk's width and at a phone's."""
+    for number in np.argsort(-tally.by_file, kind="stable")[:MOST_ROWS].tolist():
+        with suppress(GpufpError):
+            if tally.by_file[number]:
+                return _views(table, reopened(table, tally.clock.names[number]), colours)
+    return None
+
+
+def _views(table: SavedTable, item: Input, colours: Mapping[str, str]) -> dict[str, Any]:
+    rows = stored_marks(table, item, 0, item.samples, most=MOST_MARKS).rows
+    room, ends = int(np.median(rows["length"])) + MIN_SAMPLES, np.sort(rows["start"] + rows["length"])
+    views = {"file": item.source.name}
+    for name, (size, bursts) in _VIEWS.items():
+        marks = Marks(max(int(rows["start"].min()) - room, 0), min(int(ends[:bursts][-1]) + room, item.samples))
+        marks.add(*(rows[field] for field in rows.dtype.names or ()))
+        ax = style.axes_for(None, *size)[1]
+        figure = draw_capture(item.capture(), marks, title="", ax=ax, colours=colours, is_bare=True)
+        views[name] = picture(figure, is_photo=True)
     return views

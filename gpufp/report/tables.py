@@ -1,40 +1,39 @@
 """The pages of `identify` and `cluster`, made from their stored tables."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 from scipy.special import betaincinv
 
-from gpufp.dataset.inputs import Input
 from gpufp.models.labels import UNKNOWN
 from gpufp.plot import style
 from gpufp.plot.marks import cluster_name
+from gpufp.recognition.recogniser import load_recogniser
 from gpufp.recognition.results import Rate
 from gpufp.report import charts, sections
+from gpufp.report.clock import Clock
 from gpufp.report.page import MOST_ROWS, write_page
-from gpufp.report.tally import SNR_EDGES, Clock, Tally, VerdictTally
-from gpufp.tables.saved import SavedTable
-
-if TYPE_CHECKING:
-    from gpufp.recognition.fingerprinter import Fingerprinter
+from gpufp.report.tally import SNR_EDGES, Tally, VerdictTally
+from gpufp.tables.parts import counts_in
+from gpufp.tables.saved import SavedTable, open_table
 
 _SNR_STEPS, _LEAST_A_STEP = 10, 12
 
 
 def _job(table: SavedTable, tally: Tally, colours: dict[str, str], last: str) -> dict[str, Any]:
-    result, clock, heard = table.manifest["result"], tally.clock, int(tally.counts.sum())
-    unit = sections.time_axis(clock)[0]
+    manifest, heard = table.manifest, int(tally.counts.sum())
     facts = {
         "table": str(table.path),
-        "files": [item.source.name for item in clock.inputs],
-        "duration": f"{clock.length * unit.factor:,.{1 if clock.has_seconds else 0}f} {unit.name}",
+        "files": tally.clock.names,
+        "duration": tally.clock.duration,
         "heard": heard,
-        "flagged": {status: count for status, count in result["counts"]["status"].items() if status != "ok"},
-        "failures": [message for _, message in result["failures"]],
-        "empty": result["empty"],
+        "flagged": {status: count for status, count in manifest.statuses.items() if status != "ok"},
+        "failures": [*manifest.failures.values()],
+        "empty": manifest.empty,
         "colours": {name: colour for name, colour in colours.items() if name in tally.names},
     }
     if not heard:
@@ -43,6 +42,7 @@ def _job(table: SavedTable, tally: Tally, colours: dict[str, str], last: str) ->
         "timeline": sections.timeline(tally, colours, last),
         "excerpt": sections.excerpt(table, tally, colours),
         "frequencies": sections.frequencies(tally, colours),
+        "carriers": sections.carriers(tally, colours, last),
     }
 
 
@@ -78,32 +78,31 @@ def _score(tally: VerdictTally) -> dict[str, Any] | None:
     }
 
 
-def tally_verdicts(
-    table: SavedTable, inputs: Sequence[Input], emitters: Sequence[str], threshold: float
-) -> VerdictTally:
-    counts = table.manifest["result"]["counts"]["emitter"]
-    tally = VerdictTally({name: counts.get(name, 0) for name in (*emitters, UNKNOWN)}, Clock(inputs), threshold)
-    for batch in table.batches(list(tally.COLUMNS)):
+def tally_verdicts(table: SavedTable, emitters: Sequence[str], threshold: float) -> VerdictTally:
+    counts, newcomers = {name: table.manifest.emitters.get(name, 0) for name in (*emitters, UNKNOWN)}, Counter[str]()
+    for batch in table.batches(["stranger"]):
+        newcomers.update(counts_in(batch, "stranger"))
+    tally = VerdictTally(counts, newcomers, Clock(table), threshold)
+    for batch in table.batches():
         tally.add_verdicts(batch)
     return tally
 
 
-def write_identify_report(
-    path: Path, table: SavedTable, inputs: Sequence[Input], model: "Fingerprinter", model_name: str, overwrite: bool
-) -> None:
-    summary, threshold = model.summary(), table.manifest["request"]["threshold"] or model.threshold
-    tally = tally_verdicts(table, inputs, [str(name) for name in model.classes_.tolist()], threshold)
+def write_identify_report(path: Path, table_path: Path, model_path: Path, overwrite: bool) -> None:
+    table, model = open_table(table_path), load_recogniser(model_path)
+    summary, threshold = model.summary(), table.manifest.request["threshold"] or model.threshold
+    tally = tally_verdicts(table, [str(name) for name in model.classes.tolist()], threshold)
     counts = dict(zip(tally.names, tally.counts.tolist(), strict=True))
     colours = style.colours_for(counts)
     facts = _job(table, tally, colours, UNKNOWN)
-    facts.update(model=summary, model_name=model_name, threshold=threshold)
+    facts.update(model=summary, model_name=str(model_path), threshold=threshold)
+    facts["remarks"] = model.tracker(threshold=threshold, state=table.manifest.receiver).remarks()
     if facts["heard"]:
         for lane in facts["timeline"]["lanes"]:
             lane["confidence"] = (
                 None if lane["name"] == UNKNOWN else tally.confidence[lane["numbers"]].sum() / lane["bursts"]
             )
-        score, (unit, label), snr = _score(tally), sections.time_axis(tally.clock), tally.by_snr
-        drift = tally.sample("place") * unit.factor, tally.sample("novelty"), tally.sample("name")
+        score, snr, new = _score(tally), tally.by_snr, tally.newcomers
         nearest = np.argsort(-tally.nearest_to_strangers, kind="stable")[:3]
         busiest = np.lexsort((-tally.by_file, -tally.strangers_by_file))[:MOST_ROWS]
         facts |= {
@@ -116,21 +115,21 @@ def write_identify_report(
             if score
             else _against_snr(snr["named"], snr["bursts"], "Named as a known emitter"),
             "novelty": charts.novelty(tally.novelty, threshold),
-            "drift": charts.over_time(*drift, colours, (label, "Novelty"), threshold=threshold),
+            "drift": sections.over_time(tally, tally.sample("novelty"), colours, "Novelty", threshold=threshold),
+            "newcomers": new.names and sections.timeline(new, dict.fromkeys(new.names, style.STRANGER), None),
             "by_file": [(facts["files"][n], int(tally.by_file[n]), int(tally.strangers_by_file[n])) for n in busiest],
         }
     write_page(path, "identify.html", overwrite, **facts)
 
 
-def write_cluster_report(path: Path, table: SavedTable, inputs: Sequence[Input], overwrite: bool) -> None:
-    found = table.manifest["clustering"]
+def write_cluster_report(path: Path, table: SavedTable, overwrite: bool) -> None:
+    found = table.manifest.notes["clustering"]
     expected = {cluster_name(number): size for number, size in enumerate(found["sizes"])}
     colours = style.colours_for(expected)
-    tally = Tally(expected | {cluster_name(-1): found["strays"]}, Clock(inputs))
-    for batch in table.batches(["file", "start", "cluster", "x", "y", "frequency", "label"]):
+    tally = Tally(expected | {cluster_name(-1): found["strays"]}, Clock(table))
+    for batch in table.batches():
         if len(batch := batch.filter(pc.is_valid(batch["x"]))):
-            tally.add(batch, batch["cluster"].to_numpy() % len(tally.names), ("x", "y", "frequency"))
-    (unit, label), names = sections.time_axis(tally.clock), tally.sample("name")
+            tally.add(batch, batch["cluster"].to_numpy() % len(tally.names), ("x", "y", "frequency", "carrier"))
     points = np.stack([tally.sample("x"), tally.sample("y")], axis=1)
     write_page(
         path,
@@ -138,9 +137,7 @@ def write_cluster_report(path: Path, table: SavedTable, inputs: Sequence[Input],
         overwrite,
         **_job(table, tally, colours, cluster_name(-1)),
         found=found,
-        map=charts.fingerprint_map(points, names, colours),
-        drift=charts.over_time(
-            tally.sample("place") * unit.factor, points[:, 0], names, colours, (label, "First axis")
-        ),
+        map=charts.fingerprint_map(points, tally.sample("name"), colours),
+        drift=sections.over_time(tally, points[:, 0], colours, "First axis"),
         confusion=sections.labels_against_names(tally, None) if len(tally.labels) > 1 else None,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpufp.dataset.inputs import Input
+from gpufp.report.clock import Clock, numbers_in
 
 TIME_BINS = 300
 SNR_EDGES = np.arange(-30.0, 121.0)
@@ -27,25 +27,6 @@ def novelty_counts(novelty: np.ndarray, threshold: float) -> np.ndarray:
     return np.bincount(bins_of(novelty / threshold, NOVELTY_EDGES), minlength=len(NOVELTY_EDGES) - 1)
 
 
-def numbers_in(column: pa.ChunkedArray, names: pa.Array) -> np.ndarray:
-    """Each value's place among the names, or -1."""
-    return pc.index_in(column, names).fill_null(-1).to_numpy().astype(np.intp)
-
-
-class Clock:
-    """Places in the inputs laid end to end: in seconds if every rate is known, and otherwise in samples."""
-
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self.inputs, self.files = inputs, pa.array([item.source.name for item in inputs], pa.string())
-        self.has_seconds = all(item.sample_rate for item in inputs)
-        self.rates = np.array([item.sample_rate if self.has_seconds else 1 for item in inputs], float)
-        self.edges = np.r_[0, np.cumsum([item.samples for item in inputs] / self.rates)]
-        self.length = float(self.edges[-1])
-
-    def places(self, files: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        return self.edges[files] + starts / self.rates[files]
-
-
 class Tally:
     """Who was heard, when, and in which files. `expected` has each name's rows, which set its odds in the sample."""
 
@@ -53,7 +34,7 @@ class Tally:
         self.names, self.clock, count = list(expected), clock, len(expected)
         self.activity = np.zeros((count, TIME_BINS), np.int64)
         self.first, self.last = np.full(count, np.inf), np.full(count, -np.inf)
-        self.by_file = np.zeros(len(clock.inputs), np.int64)
+        self.by_file = np.zeros(len(clock.names), np.int64)
         self.labels: dict[str, int] = {}
         self.confusion = np.zeros((_MOST_LABELS + 1 + count, count), np.int64)
         """[label, name]"""
@@ -70,7 +51,7 @@ class Tally:
     def add(self, batch: pa.Table, who: np.ndarray, kept: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Count rows whose names have the numbers `who`, and sample the `kept` columns. Gives files and labels."""
         files = numbers_in(batch["file"], self.clock.files)
-        places = self.clock.places(files, batch["start"].to_numpy())
+        places = self.clock.places(batch, files)
         np.add.at(
             self.activity, (who, (places * (TIME_BINS / self.clock.length)).astype(int).clip(0, TIME_BINS - 1)), 1
         )
@@ -92,6 +73,11 @@ class Tally:
             numbers.append(self.labels.setdefault(label if has_room else OTHER_LABELS, len(self.labels)))
         return np.array([*numbers, -1])[numbers_in(column, present)]
 
+    def carrier(self, number: int) -> float:
+        """The median of a name's sampled rows, or NaN."""
+        own = self.sample("carrier")[self.sample("who") == number]
+        return float(np.median(known)) if len(known := own[np.isfinite(own)]) else np.nan
+
     def sample(self, column: str) -> np.ndarray:
         """A column of the sampled rows: one that was kept, or "place", or "name"."""
         if column == "name":
@@ -102,11 +88,12 @@ class Tally:
 class VerdictTally(Tally):
     """Also how sure the verdicts were, and how many were right. The last name is the verdict on strangers."""
 
-    COLUMNS = ("file", "start", "emitter", "nearest", "confidence", "novelty", "frequency", "snr_db", "label")
-
-    def __init__(self, expected: Mapping[str, int], clock: Clock, threshold: float) -> None:
+    def __init__(
+        self, expected: Mapping[str, int], newcomers: Mapping[str, int], clock: Clock, threshold: float
+    ) -> None:
         super().__init__(expected, clock)
-        self.threshold = threshold
+        self.threshold, self.newcomers = threshold, Tally(newcomers, clock)
+        self._newcomers = pa.array(list(newcomers), pa.string())
         self.stranger, self._names = len(expected) - 1, pa.array(self.names, pa.string())
         self.confidence = np.zeros(len(expected))
         """Summed."""
@@ -125,8 +112,10 @@ class VerdictTally(Tally):
         if not len(batch):
             return
         who = numbers_in(batch["emitter"], self._names)
-        files, labels = self.add(batch, who, ("novelty", "frequency"))
+        files, labels = self.add(batch, who, ("novelty", "frequency", "carrier"))
         is_stranger = who == self.stranger
+        if len(new := batch.filter(pc.is_valid(batch["stranger"]))):
+            self.newcomers.add(new, numbers_in(new["stranger"], self._newcomers), ("carrier",))
         np.add.at(self.confidence, who, batch["confidence"].to_numpy().astype(float))
         np.add.at(self.nearest_to_strangers, numbers_in(batch["nearest"].filter(is_stranger), self._names), 1)
         np.add.at(self.strangers_by_file, files[is_stranger], 1)

@@ -1,64 +1,135 @@
-"""What a stored table says of itself: the job that made it, and how that job ended."""
+"""What a stored table says of itself: the job that made it, how far each input has been read, and its parts."""
 
-import hashlib
-import json
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from gpufp.captures.problems import read_error
-from gpufp.errors import FileError
-from gpufp.storage import atomic_write
+import pyarrow as pa
 
-FORMAT, VERSION = "gpufp-table", 1
-# Parquet readers pass over names that begin with an underscore or a dot.
-MANIFEST = "_manifest.json"
-PARTIAL_SUFFIX = ".partial"
+from gpufp.tables.columns import schema_of
 
 
-def is_csv(path: Path) -> bool:
-    return path.suffix.lower() == ".csv"
+class Entry(NamedTuple):
+    """How far one input has been gone through."""
+
+    path: str
+    """Where it really lies, so that another spelling of its name is the same input."""
+    stamp: list[int] | None = None
+    """The sizes and times of change of its files. None if it has never opened."""
+    other_files: list[str] | None = None
+    """Those that it is read from, if that is not `path` alone."""
+    labels: str = ""
+    """A digest."""
+    samples: int = 0
+    sample_rate: float | None = None
+    centres: list[float] | None = None
+    done: int = 0
+    """Every row that starts before this sample is stored, or waits for its verdict."""
+    final: int = 0
+    """Rows that start before this sample do not change if the input grows."""
+    outline: str | None = None
+    """A digest of its metadata and of the two ends of its `samples`."""
+    checksum: int | None = None
+    """Of the first `summed` samples."""
+    summed: int = 0
+    failure: str | None = None
+    why_empty: str | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self.done >= self.samples
 
 
-def manifest_path(table: Path) -> Path:
-    """Inside a Parquet table, which is a folder, and hidden beside a CSV file."""
-    return table.with_name(f".{table.name}.gpufp.json") if is_csv(table) and not table.is_dir() else table / MANIFEST
+class Part(NamedTuple):
+    """Some rows: a Parquet file, or a run of a CSV file's lines."""
+
+    name: str
+    rows: int
+    size: int | None
+    crc: int | None
+    last_starts: dict[str, int]
+    """For each input that has rows here."""
 
 
-def read_manifest(path: Path) -> dict[str, Any] | None:
-    """None where there is no manifest of ours."""
-    try:
-        manifest = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    request: dict[str, Any]
+    """The command and the settings that it was given."""
+    cutting: dict[str, Any]
+    columns: list[str] = field(default_factory=list)
+    """The names of the features."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What the command chose, learned or found, in its own terms."""
+    inputs: dict[str, Entry] = field(default_factory=dict)
+    parts: list[Part] = field(default_factory=list)
+    statuses: dict[str, int] = field(default_factory=dict)
+    emitters: dict[str, int] = field(default_factory=dict)
+    receiver: dict[str, Any] | None = None
+    """Where `identify` left the receiver's shift and the newcomers."""
+    waiting: str | None = None
+    """Rows that have no verdict yet, packed."""
+    unsure: list[str] = field(default_factory=list)
+    """Settings of which format 1 does not say whether they were given or were defaults."""
+    serial: int = 0
+    """The number of the next part."""
+    revision: str = ""
+    base: str | None = None
+    """The revision that this one adds to."""
+    written: int = 0
+    """The latest time of change of the table's files, which need no checking while that holds."""
+    version: int = 2
+
+    @property
+    def command(self) -> str:
+        return self.request["command"]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return schema_of(self.command, self.columns)
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return {name: entry.failure for name, entry in self.inputs.items() if entry.failure}
+
+    @property
+    def empty(self) -> list[str]:
+        """Inputs that were read and gave no rows."""
+        heard = set().union(*(part.last_starts for part in self.parts))
+        silent = (name for name, entry in self.inputs.items() if name not in heard and not entry.failure)
+        # A sample of the bursts passes over some inputs.
+        return [name for name in silent if self.inputs[name].why_empty or not self.request.get("max_bursts")]
+
+    @property
+    def tunings(self) -> tuple[set[float], set[float]]:
+        """The known sample rates and centre frequencies of the inputs that gave rows."""
+        heard = [self.inputs[name] for part in self.parts for name in part.last_starts]
+        rates = {float(f"{rate:.7g}") for rate in {entry.sample_rate for entry in heard} if rate}
+        return rates, {centre for entry in heard for centre in entry.centres or ()}
+
+    def difference(self, request: dict[str, Any], given: Collection[str] = ()) -> str | None:
+        """How the stored job differs from one with this `request`, in words. The user named the settings `given`."""
+        for name in request | self.request:
+            then, now = self.request.get(name), request.get(name)
+            if then != now and (name in given or name not in self.unsure):
+                values = " ({}, not {})".format(*("the default" if value is None else value for value in (then, now)))
+                whole = {"model": "another model", "labels": "other --labels"}
+                return whole.get(name, f"another {name.replace('_', ' ')}{values}")
         return None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        return None
-    if manifest.get("version") != VERSION:
-        raise FileError(path, f"is of table format {manifest.get('version')!r}, and we know {VERSION}. Update gpufp")
-    return manifest
+
+    def describe(self) -> dict[str, Any]:
+        """For people, as JSON values."""
+        settings = {name: value for name, value in self.request.items() if name != "command" and value is not None}
+        facts = {"format": f"gpufp table {self.version}", "command": self.command, "rows": self.rows}
+        facts |= {"inputs": len(self.inputs), "failed": len(self.failures), "empty": len(self.empty)}
+        return facts | {"statuses": self.statuses, "emitters": self.emitters, "columns": self.columns} | settings
 
 
-def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
-    with atomic_write(path) as temporary:
-        temporary.write_text(json.dumps({"format": FORMAT, "version": VERSION} | manifest))
-
-
-def file_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as failure:
-        raise read_error(path, failure) from None
-
-
-def difference(stored: dict[str, Any], job: dict[str, Any]) -> str | None:
-    """How a stored job differs from this one, in words, or None if they are the same."""
-    then, now = stored.get("request", {}), job["request"]
-    for name in now:
-        if then.get(name) != now[name]:
-            values = f" ({then.get(name)}, not {now[name]})" if isinstance(now[name], str | int | float) else ""
-            return f"another {name.replace('_', ' ')}{'' if name == 'model' else values}"
-    then, now = stored.get("inputs", []), job["inputs"]
-    for old, new in zip(then, now, strict=False):
-        if old != new:
-            return f"{new[0]} as it was before it changed" if old[0] == new[0] else f"other inputs, such as {old[0]}"
-    return None if len(then) == len(now) else f"{len(then):,} inputs, not {len(now):,}"
+def recounted(counts: dict[str, int], more: dict[str, int], sign: int) -> dict[str, int]:
+    total = Counter(counts)
+    total.update({name: sign * count for name, count in more.items()})
+    return dict(sorted((+total).items()))

@@ -1,65 +1,109 @@
-"""A job's output on disk. Parts gather in `OUT.partial`, and `OUT` appears only when the last of them is there."""
+"""A job's output on disk. New parts gather in `OUT.partial`, and `OUT` changes only when they are published.
+
+The manifest in `OUT.partial` is the checkpoint. It lists the parts of the next revision, old and new alike, so a run
+that was stopped and a table that is to grow are continued in the same way.
+"""
 
 import fcntl
 import json
 import os
-import re
-import shutil
-from collections import Counter
-from collections.abc import Iterator
+import secrets
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from gpufp.captures import write_csv
-from gpufp.errors import FileError
+from gpufp.errors import FileError, GpufpWarning
 from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
-from gpufp.tables.manifest import (
-    MANIFEST,
-    PARTIAL_SUFFIX,
-    difference,
-    file_digest,
-    is_csv,
-    manifest_path,
-    read_manifest,
-    write_manifest,
-)
-from gpufp.tables.parts import FOOTER_KEY, Part, Position
+from gpufp.tables.columns import numbers, whole_numbers
+from gpufp.tables.format_1 import LEARNED
+from gpufp.tables.manifest import Entry, Manifest, Part, recounted
+from gpufp.tables.manifest_file import MANIFEST, PARTIAL_SUFFIX, is_csv, manifest_path, read_manifest, write_manifest
+from gpufp.tables.parts import PART_NAME, Encoded, counts_in, decode, encode, files_in, part_name
+from gpufp.tables.publishing import WORK_FILES, publish, recover
+from gpufp.tables.saved import SavedTable, is_part_intact, read_bytes
 
-LEARNED = "_learned.gpufp"
 _LOCK = "_lock"
-_PART = re.compile(r"part-\d+-\d+\.parquet")
+_SMALL_BYTES, _MOST_SMALL_PARTS = 1 << 20, 32
+REPLACE = "Name another output, or replace it with --overwrite"
 
 
-def _part_name(begin: Position) -> str:
-    """Names sort as the rows do."""
-    return f"part-{begin.input:09}-{begin.sample:016}.parquet"
+class Update(NamedTuple):
+    """A step of a job, which a table takes whole or not at all."""
 
-
-def _is_ours(name: str) -> bool:
-    return name in (MANIFEST, LEARNED, _LOCK) or bool(_PART.fullmatch(name)) or name.endswith(TEMPORARY_SUFFIX)
+    entries: Mapping[str, Entry | None]
+    """None forgets an input."""
+    state: Callable[[], dict[str, Any]] = dict
+    """Gives other fields of the manifest, if this is the last step before a checkpoint."""
+    stored: Encoded | None = None
 
 
 def _check_holds_only_ours(folder: Path) -> None:
-    if stranger := next((entry.name for entry in folder.iterdir() if not _is_ours(entry.name)), None):
-        raise FileError(folder, f"is a folder that holds {stranger}, which gpufp will not delete. Name another output")
+    for name in (entry.name for entry in folder.iterdir()):
+        is_ours = name in (MANIFEST, LEARNED, _LOCK, *WORK_FILES) or name.endswith(TEMPORARY_SUFFIX)
+        if not (is_ours or PART_NAME.fullmatch(name)):
+            raise FileError(folder, f"is a folder that holds {name}, which gpufp will not delete. Name another output")
 
 
 class Output:
-    """One job's claim on an output. `job` holds the "request" and "inputs" that tell it from other jobs."""
+    """One job's claim on an output. `request` and `given` are as for `Manifest.difference`."""
 
-    def __init__(self, path: Path, job: dict[str, Any], overwrite: bool) -> None:
+    def __init__(self, path: Path, request: dict[str, Any], given: Collection[str], overwrite: bool) -> None:
+        self.path, self.given, self.overwrite = writable_path(path), given, overwrite
         # As it will read back, so that the two compare equal.
-        self.job = json.loads(json.dumps(job))
-        self.path, self.overwrite = writable_path(path), overwrite
+        self.request = json.loads(json.dumps(request, default=np.generic.item))
         self.partial = self.path.with_name(self.path.name + PARTIAL_SUFFIX)
-        self.manifest: dict[str, Any] | None = None
+        self.table: SavedTable | None = None
+        """What is published, unless it is to be replaced."""
+        self.manifest: Manifest | None = None
+        """As far as the job has come. None if it has yet to begin."""
+        self._updates: list[Update] = []
+        self._serials: Iterator[int] | None = None
+        self._other_job: FileError | None = None
 
-    def finished(self) -> dict[str, Any] | None:
-        """The manifest, if this job's whole result is already there and is to be kept."""
+    @contextmanager
+    def claimed(self) -> Iterator["Output"]:
+        """Holds the lock, and takes up what earlier runs of this job left."""
+        try:
+            self.partial.mkdir(parents=True, exist_ok=True)
+            _check_holds_only_ours(self.partial)
+            with (self.partial / _LOCK).open("a") as lock:
+                self._take(lock.fileno())
+                try:
+                    recover(self.partial, self.path)
+                    self.table = self._published()
+                    self.manifest = self._staged() or (self.table.manifest if self.table else None)
+                    yield self
+                finally:
+                    if not (self.partial / MANIFEST).exists():
+                        self._remove_partial()
+        except BrokenPipeError:
+            raise
+        except OSError as failure:
+            raise write_error(self.path, failure) from None
+
+    def _take(self, lock: int) -> None:
+        with suppress(BlockingIOError, FileNotFoundError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A run that finishes takes the locked file away.
+            if os.path.samestat(os.fstat(lock), (self.partial / _LOCK).stat()):
+                return
+        raise FileError(self.path, "is being written by another run. Wait for it, or name another output")
+
+    def _remove_partial(self) -> None:
+        with suppress(OSError):
+            recover(self.partial, self.path)
+            self._sweep()
+            (self.partial / _LOCK).unlink()
+            self.partial.rmdir()
+
+    def _published(self) -> SavedTable | None:
         path = self.path
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return None
@@ -67,155 +111,168 @@ class Output:
             if path.is_dir():
                 _check_holds_only_ours(path)
             return None
-        stored = read_manifest(manifest_path(path))
-        if stored is None:
-            problem = "already exists"
-        elif change := difference(stored, self.job):
-            problem = f"holds the result of a job with {change}"
-        elif not self._is_intact(stored):
-            problem = "has been changed since it was written"
-        else:
-            return stored
-        raise FileError(path, f"{problem}. Name another output, or replace it with --overwrite")
+        manifest = read_manifest(manifest_path(path))
+        if manifest is None:
+            raise FileError(path, f"already exists. {REPLACE}")
+        if change := manifest.difference(self.request, self.given):
+            raise FileError(path, f"holds the result of a job with {change}. {REPLACE}")
+        if not (table := SavedTable(path, manifest)).is_intact():
+            raise FileError(path, f"has been changed or damaged since it was written. {REPLACE}")
+        return table
 
-    def _is_intact(self, stored: dict[str, Any]) -> bool:
-        if self.path.is_dir():
-            return "result" in stored and all((self.path / name).exists() for name in stored["result"]["parts"])
-        return stored.get("sha256") == file_digest(self.path)
-
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the lock, with `manifest` set if an earlier run of this job is to be continued."""
+    def _staged(self) -> Manifest | None:
+        """The checkpoint, if it is of this job and adds to what is published now."""
         try:
-            self.partial.mkdir(parents=True, exist_ok=True)
-            _check_holds_only_ours(self.partial)
-            with (self.partial / _LOCK).open("a") as lock:
-                self._take(lock.fileno())
-                try:
-                    self._adopt()
-                    yield
-                finally:
-                    self._remove_if_unused(lock.fileno())
-        except OSError as failure:
-            raise write_error(self.path, failure) from None
+            staged = read_manifest(self.partial / MANIFEST)
+        except FileError:
+            if self.overwrite:
+                return None
+            raise
+        if staged and (change := staged.difference(self.request, self.given)):
+            if not self.overwrite:
+                problem = f"holds an unfinished job with {change}. Run that again, or start afresh with --overwrite"
+                self._other_job = FileError(self.partial, problem)
+            if self._other_job and not self.table:
+                raise self._other_job
+            return None
+        if staged is None or staged.base != (self.table and self.table.manifest.revision):
+            return None
+        published = self.table.places() if self.table else {}
+        own = [part for part in staged.parts if part.name not in published]
+        if staged.version == 1:
+            is_whole = all((self.partial / part.name).exists() for part in own)
+        else:
+            is_whole = all(is_part_intact(part, self.partial / part.name, 0, 1 << 63) for part in own)
+        if not is_whole:
+            warnings.warn(f"{self.partial}: has lost some rows, so its work is done again", GpufpWarning, stacklevel=2)
+        return staged if is_whole else None
 
-    def _holds(self, lock: int) -> bool:
-        """Whether the locked file is still the one in the folder, which a run that finishes takes away."""
-        with suppress(FileNotFoundError):
-            return os.path.samestat(os.fstat(lock), (self.partial / _LOCK).stat())
-        return False
+    @property
+    def has_news(self) -> bool:
+        """Whether anything waits to be published."""
+        return bool(self._updates) or self.table is None or self.manifest is not self.table.manifest
 
-    def _take(self, lock: int) -> None:
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if self._holds(lock):
-                return
-        raise FileError(self.path, "is being written by another run. Wait for it, or name another output")
+    def begin(self, first: Manifest | None = None) -> None:
+        """Starts the next revision, if that has not been done. `first` is for a job that has nothing to add to."""
+        if self._other_job:
+            raise self._other_job
+        if self._serials:
+            return
+        manifest = replace(first, request=self.request) if first else self.manifest
+        assert manifest is not None
+        is_published = self.table is not None and manifest is self.table.manifest
+        if first or is_published:
+            (self.partial / MANIFEST).unlink(missing_ok=True)
+            self._sweep()
+        self._serials = count(manifest.serial)
+        upgraded = self._upgraded(manifest, is_published) if manifest.version == 1 else manifest
+        base = manifest.revision if is_published else manifest.base
+        self.manifest = replace(upgraded, revision=secrets.token_hex(8), base=base)
 
-    def _remove_if_unused(self, lock: int) -> None:
-        if self._holds(lock) and not any(_PART.fullmatch(entry.name) for entry in self.partial.iterdir()):
-            shutil.rmtree(self.partial, ignore_errors=True)
+    def _upgraded(self, manifest: Manifest, is_published: bool) -> Manifest:
+        """Every part needs the new columns, since Parquet readers take them from the first."""
+        old = SavedTable(self.path if is_published else self.partial, manifest)
+        parts = [self.write(rows, self.next_name()).part for rows in old.batches() if len(rows)]
+        notes = {name: note for name, note in manifest.notes.items() if name != "sha256"}
+        return replace(manifest, parts=parts, notes=notes, version=Manifest.version)
 
-    def _adopt(self) -> None:
-        stored = read_manifest(self.partial / MANIFEST)
-        change = difference(stored, self.job) if stored else None
-        if change and not self.overwrite:
-            raise FileError(
-                self.partial, f"holds an unfinished job with {change}. Run that again, or start afresh with --overwrite"
-            )
-        self.manifest = None if change else stored
-        # The manifest goes first, so that no old part can outlive it and pass for a new one.
-        for entry in sorted(self.partial.iterdir(), key=lambda entry: entry.name != MANIFEST):
-            if entry.name != _LOCK and (self.manifest is None or entry.name.endswith(TEMPORARY_SUFFIX)):
-                entry.unlink()
+    def next_name(self, replaced: Part | None = None) -> str:
+        assert self._serials is not None
+        serial = next(self._serials)
+        return part_name(int(replaced.name.split("-")[1]) if replaced else serial, serial, is_csv(self.path))
 
-    def begin(self, settled: dict[str, Any]) -> None:
-        """Record the job, with the settings that were chosen for it."""
-        self.manifest = self.job | settled
-        write_manifest(self.partial / MANIFEST, self.manifest)
+    def write(self, rows: pa.Table, name: str) -> Encoded:
+        """Stores a part, from any thread. It counts once it is given to `add`."""
+        encoded = encode(rows, name)
+        with atomic_write(self.partial / name) as temporary:
+            temporary.write_bytes(encoded.contents)
+        return encoded._replace(contents=memoryview(b""))
 
-    def _chain(self) -> Iterator[tuple[str, int, dict[str, Any]]]:
-        """The name, rows and footer of each part, from the first up to any that is missing."""
-        name = _part_name(Position(0, 0))
-        with suppress(FileNotFoundError, pa.ArrowInvalid):
-            while True:
-                metadata = pq.read_metadata(self.partial / name)
-                footer = json.loads(metadata.metadata[FOOTER_KEY])
-                yield name, metadata.num_rows, footer
-                name = _part_name(Position(*footer["end"]))
+    def add(self, update: Update) -> None:
+        self._updates.append(update)
 
-    def resume(self) -> Position:
-        """Where the stored rows end. Parts beyond a gap are dropped, since the batches may now fall elsewhere."""
+    def _gathered(self) -> Manifest:
+        """Takes in the updates. Ctrl-C can lose them here, but cannot count them twice."""
+        assert self.manifest is not None and self._serials is not None
+        manifest, updates, self._updates = self.manifest, self._updates, []
+        inputs: dict[str, Any] = dict(manifest.inputs)
+        parts, statuses, emitters = [*manifest.parts], manifest.statuses, manifest.emitters
+        for update in updates:
+            inputs |= update.entries
+            if stored := update.stored:
+                parts.append(stored.part)
+                statuses, emitters = recounted(statuses, stored.statuses, 1), recounted(emitters, stored.emitters, 1)
+        inputs = {name: entry for name, entry in inputs.items() if entry is not None}
+        manifest = replace(manifest, inputs=inputs, parts=parts, statuses=statuses, emitters=emitters)
+        self.manifest = replace(manifest, serial=next(self._serials), **updates[-1].state() if updates else {})
+        return self.manifest
+
+    def checkpoint(self) -> None:
+        if self._serials:
+            write_manifest(self.partial / MANIFEST, self._gathered())
+
+    def _place_of(self, published: Mapping[str, tuple[Path, int]], part: Part) -> tuple[Path, int]:
+        return published.get(part.name) or (self.partial / part.name, 0)
+
+    def _rows_of(self, parts: list[Part]) -> Iterator[pa.Table]:
         assert self.manifest is not None
-        if "result" in self.manifest:
-            return Position(len(self.job["inputs"]), 0)
-        ends = {name: Position(*footer["end"]) for name, _, footer in self._chain()}
-        for entry in self.partial.iterdir():
-            if _PART.fullmatch(entry.name) and entry.name not in ends:
-                entry.unlink()
-        return max(ends.values(), default=Position(0, 0))
+        published = self.table.places() if self.table else {}
+        for part in parts:
+            yield decode(read_bytes(*self._place_of(published, part), part.size), part.name, self.manifest.schema)
 
-    def store(self, part: Part) -> Part:
-        with atomic_write(self.partial / _part_name(part.begin)) as temporary:
-            temporary.write_bytes(part.contents)
-        return part._replace(contents=b"")
+    def retract(self, starts: Mapping[str, int], entries: Mapping[str, Entry | None]) -> None:
+        """Takes out these inputs' rows from these samples on, and notes the `entries` that say so."""
+        if not (starts or entries):
+            return
+        manifest = self._gathered()
+        touched = [
+            part
+            for part in manifest.parts
+            if any(part.last_starts[name] >= starts[name] for name in starts.keys() & part.last_starts.keys())
+        ]
+        parts, statuses, emitters = {part.name: part for part in manifest.parts}, manifest.statuses, manifest.emitters
+        for part, rows in zip(touched, self._rows_of(touched), strict=True):
+            names, files = files_in(rows)
+            stays = whole_numbers(rows["start"]) < np.array([starts.get(name, 1 << 62) for name in names])[files]
+            gone = rows.take(numbers(np.flatnonzero(~stays)))
+            statuses = recounted(statuses, counts_in(gone, "status"), -1)
+            emitters = recounted(emitters, counts_in(gone, "emitter"), -1)
+            if stays.any():
+                parts[part.name] = self.write(rows.take(numbers(np.flatnonzero(stays))), self.next_name(part)).part
+            else:
+                del parts[part.name]
+        inputs = {name: entry for name, entry in {**manifest.inputs, **entries}.items() if entry is not None}
+        self.manifest = replace(manifest, inputs=inputs, parts=[*parts.values()], statuses=statuses, emitters=emitters)
 
-    def _result(self, inputs: list[str], unopened: list[tuple[str, str]]) -> dict[str, Any]:
-        parts, rows, failures, with_rows, end = [], 0, dict(unopened), set(), Position(0, 0)
-        counts: dict[str, Counter[str]] = {"status": Counter(), "emitter": Counter()}
-        for name, count, footer in self._chain():
-            parts += [name] * bool(count)
-            rows, end = rows + count, Position(*footer["end"])
-            failures |= dict(footer["failures"])
-            with_rows.update(footer["inputs"])
-            for column, counted in footer["counts"].items():
-                counts[column].update(counted)
-        if end.input < len(inputs):
-            raise FileError(self.partial, "has lost some parts. Run the same command again to make them anew")
-        empty = [name for number, name in enumerate(inputs) if number not in with_rows and name not in failures]
-        # A table of no rows keeps one part, which gives its columns.
-        parts = parts or [_part_name(Position(0, 0))]
-        return {"parts": parts, "rows": rows, "counts": counts, "failures": [*failures.items()], "empty": empty}
-
-    def finish(self, inputs: list[str], unopened: list[tuple[str, str]]) -> dict[str, Any]:
-        """Put the whole table in place, and give its manifest. A run that is killed in here can still be continued."""
-        assert self.manifest is not None
-        if "result" not in self.manifest:
-            self.begin(self.manifest | {"result": self._result(inputs, unopened)})
-        manifest, parts = self.manifest, self.manifest["result"]["parts"]
-        if is_csv(self.path):
-            self._write_csv(manifest, parts)
-            (self.partial / MANIFEST).unlink()
-            shutil.rmtree(self.partial, ignore_errors=True)
+    def _compacted(self, manifest: Manifest) -> Manifest:
+        """A table that grows a little at a time must not become a part for each step. An empty one has one part."""
+        small = [*takewhile(lambda part: (part.size or 0) < _SMALL_BYTES, reversed(manifest.parts))][::-1]
+        if manifest.parts and not (manifest.base and len(small) > _MOST_SMALL_PARTS):
             return manifest
-        for name in {entry.name for entry in self.partial.glob("part-*")} - set(parts):
-            (self.partial / name).unlink()
-        with self._replacing():
-            self.partial.rename(self.path)
-        (self.path / _LOCK).unlink()
+        rows = pa.concat_tables([manifest.schema.empty_table(), *self._rows_of(small)]).combine_chunks()
+        joined = self.write(rows, self.next_name(*small[:1])).part
+        assert self._serials is not None
+        kept = manifest.parts[: len(manifest.parts) - len(small)]
+        return replace(manifest, parts=[*kept, joined], serial=next(self._serials))
+
+    def publish(self) -> Manifest:
+        if self.table and not self.has_news:
+            return self.table.manifest
+        self.begin()
+        manifest, table = self._compacted(self._gathered()), self.table
+        if table is None and self.path.is_dir():
+            _check_holds_only_ours(self.path)
+        if table and table.manifest.parts == manifest.parts:
+            write_manifest(manifest_path(self.path), manifest)
+        else:
+            published = table.places() if table else {}
+            manifest = publish(manifest, lambda part: self._place_of(published, part), self.partial, self.path)
+        self._serials, self.table, self.manifest = None, SavedTable(self.path, manifest), manifest
+        (self.partial / MANIFEST).unlink(missing_ok=True)
+        self._sweep()
         return manifest
 
-    def _write_csv(self, manifest: dict[str, Any], parts: list[str]) -> None:
-        with self._replacing(), atomic_write(self.path) as temporary:
-            with temporary.open("wb") as stream:
-                write_csv(stream, (pq.read_table(self.partial / name) for name in parts))
-            write_manifest(manifest_path(self.path), manifest | {"sha256": file_digest(temporary)})
-
-    @contextmanager
-    def _replacing(self) -> Iterator[None]:
-        """An earlier result stays until the new one has taken its place."""
-        self.finished()
-        earlier = self.path.with_name(f".{self.path.name}.replaced{TEMPORARY_SUFFIX}")
-        # A file takes another's place in one step, but a folder must step aside first.
-        if self.path.is_dir() or (self.path.exists() and not is_csv(self.path)):
-            _remove(earlier)
-            self.path.rename(earlier)
-        yield
-        _remove(earlier)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    def _sweep(self) -> None:
+        for entry in self.partial.iterdir():
+            if entry.name != _LOCK:
+                entry.unlink()

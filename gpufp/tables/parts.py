@@ -1,87 +1,113 @@
-"""The columns of a table, and one part of it as Parquet."""
+"""Rows as the bytes of one part, and back: a Parquet file, or some lines of CSV."""
 
-import json
-from collections import Counter
-from collections.abc import Iterable, Mapping
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from gpufp.dataset import Failure, Spans
-from gpufp.transforms.segments import STATUS_NAMES, Status
+from gpufp.captures import unescape_text, write_csv
+from gpufp.tables.columns import columns_of, iso_datetimes, table_of, whole_numbers
+from gpufp.tables.manifest import Part
 
-FOOTER_KEY = b"gpufp"
-VERDICT_TYPES = {"emitter": pa.string(), "nearest": pa.string(), "confidence": pa.float32(), "novelty": pa.float32()}
-_LEADING = {"file": pa.string(), "start": pa.int64(), "length": pa.int64(), "status": pa.string()}
-_TRAILING = {
-    **dict.fromkeys(("time", "frequency", "bandwidth"), pa.float64()),
-    "snr_db": pa.float32(),
-    **dict.fromkeys(("label", "group"), pa.string()),
-}
-COLUMN_TYPES = _LEADING | VERDICT_TYPES | _TRAILING
-TEXT_COLUMNS = [name for name, kind in COLUMN_TYPES.items() if kind == pa.string()]
+PART_NAME = re.compile(r"part-(\d+)-\d+\.(parquet|csv)")
 
 
-class Position(NamedTuple):
-    input: int
-    sample: int
+class Encoded(NamedTuple):
+    part: Part
+    contents: memoryview
+    statuses: dict[str, int]
+    emitters: dict[str, int]
 
 
-class Part(NamedTuple):
-    """A Parquet file in memory. Its footer says where the next part begins, so the parts alone are the checkpoint."""
-
-    begin: Position
-    end: Position
-    contents: bytes | pa.Buffer
-    rows: int = 0
-    seconds: float = 0
-    device: str = ""
+def part_name(place: int, serial: int, as_csv: bool) -> str:
+    """Names sort as the rows do. A part that is rewritten keeps its `place`, and never its name."""
+    return f"part-{place:09}-{serial:09}.{'csv' if as_csv else 'parquet'}"
 
 
-def status_codes(names: Iterable[str]) -> np.ndarray:
-    return (np.asarray(names)[:, None] == STATUS_NAMES).argmax(axis=1).astype(np.uint8)
+def counts_in(rows: pa.Table, column: str) -> dict[str, int]:
+    found = rows[column].drop_null().value_counts().to_pylist() if column in rows.column_names else []
+    return {each["values"]: each["counts"] for each in found}
 
 
-def with_clipping(status: np.ndarray, is_clipped: np.ndarray) -> np.ndarray:
-    return np.where(is_clipped & (status == Status.OK), np.uint8(Status.CLIPPED), status)
+def files_in(rows: pa.Table) -> tuple[list[str], np.ndarray]:
+    """The names in the column `file`, and each row's place among them."""
+    files = rows["file"].combine_chunks().dictionary_encode()
+    return files.dictionary.to_pylist(), whole_numbers(files.indices)
 
 
-def rows_table(
-    spans: Spans, status: np.ndarray, types: Mapping[str, pa.DataType], results: Iterable[np.ndarray]
-) -> pa.Table:
-    """A row for each span, with a column of `results` for each of `types`."""
-    schema = pa.schema(_LEADING | dict(types) | _TRAILING)
-    if not len(spans):
-        return schema.empty_table()
-    columns = {"file": spans.files, "label": spans.label, "group": spans.group, "start": spans.start}
-    columns |= {"length": spans.length, "status": pa.array(STATUS_NAMES).take(status)}
-    columns |= dict(zip(types, results, strict=True))
-    frequency, bandwidth = spans.hertz()
-    measures = {"time": spans.time, "frequency": frequency, "bandwidth": bandwidth, "snr_db": spans.snr_db.astype("f4")}
-    columns |= {name: pa.array(values, mask=np.isnan(values)) for name, values in measures.items()}
-    return pa.table(columns, schema)
+def csv_header(schema: pa.Schema) -> bytes:
+    write_csv(stream := io.BytesIO(), [], schema=schema)
+    return stream.getvalue()
 
 
-def _counts(column: pa.ChunkedArray) -> Counter[str]:
-    return Counter({entry["values"]: entry["counts"] for entry in column.drop_null().value_counts().to_pylist()})
+def encode(rows: pa.Table, name: str) -> Encoded:
+    sink = pa.BufferOutputStream()
+    if name.endswith(".csv"):
+        write_csv(sink, [iso_datetimes(rows)])
+        contents = memoryview(sink.getvalue())[len(csv_header(rows.schema)) :]
+    else:
+        import pyarrow.parquet as pq
+
+        # Features do not compress, and their statistics would take as long as the writing.
+        described = [field.name for field in rows.schema if field.type != pa.float32()]
+        text = [field.name for field in rows.schema if field.type == pa.string()]
+        pq.write_table(
+            rows, sink, compression="none", use_dictionary=text, write_statistics=described, write_page_checksum=True
+        )
+        contents = memoryview(sink.getvalue())
+    names, files = files_in(rows)
+    last = np.zeros(len(names), np.int64)
+    np.maximum.at(last, files, whole_numbers(rows["start"]))
+    part = Part(name, len(rows), len(contents), zlib.crc32(contents), dict(zip(names, last.tolist(), strict=True)))
+    return Encoded(part, contents, counts_in(rows, "status"), counts_in(rows, "emitter"))
 
 
-def encoded(table: pa.Table, end: Position, failures: list[Failure], inputs: Iterable[int]) -> pa.Buffer:
-    """`inputs` are the numbers of those that gave rows."""
-    names, sink = table.schema.names, pa.BufferOutputStream()
-    footer = {
-        "end": end,
-        "failures": failures,
-        "inputs": sorted(inputs),
-        "counts": {name: _counts(table[name]) for name in ("status", "emitter") if name in names},
-    }
-    # Features do not compress, and their statistics would take as long as the writing.
-    described = [name for name in names if name in _LEADING | _TRAILING]
-    with pq.ParquetWriter(
-        sink, table.schema, compression="none", use_dictionary=TEXT_COLUMNS, write_statistics=described
-    ) as writer:
-        writer.write_table(table)
-        writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
-    return sink.getvalue()
+def _with_all(rows: pa.Table, schema: pa.Schema, columns: Sequence[str] | None) -> pa.Table:
+    """Format 1 lacks some columns."""
+    whole = table_of(columns_of(rows), schema)
+    return whole if columns is None else whole.select(columns)
+
+
+def read_parquet(source: Path | bytes, schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
+    import pyarrow.parquet as pq
+
+    readable = pa.BufferReader(source) if isinstance(source, bytes) else source
+    with pq.ParquetFile(readable, page_checksum_verification=True) as file:
+        wanted = [name for name in file.schema_arrow.names if columns is None or name in ("file", *columns)]
+        return _with_all(file.read(wanted), schema, columns)
+
+
+def read_csv(source: Path | bytes, schema: pa.Schema, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """A whole file, or a part's lines."""
+    from pyarrow import csv
+
+    convert = csv.ConvertOptions(
+        column_types=schema,
+        include_columns=[name for name in schema.names if columns is None or name in ("file", *columns)],
+        include_missing_columns=True,
+        null_values=[""],
+        strings_can_be_null=True,
+    )
+    readable = pa.BufferReader(csv_header(schema) + source) if isinstance(source, bytes) else source
+    with csv.open_csv(readable, None, csv.ParseOptions(newlines_in_values=True), convert) as reader:
+        yield from (_with_all(_unescaped(pa.table(batch)), schema, columns) for batch in reader)
+
+
+def decode(contents: bytes, name: str, schema: pa.Schema) -> pa.Table:
+    if name.endswith(".csv"):
+        return pa.concat_tables([schema.empty_table(), *read_csv(contents, schema)])
+    return read_parquet(contents, schema)
+
+
+def _unescaped(rows: pa.Table) -> pa.Table:
+    for place, field in enumerate(rows.schema):
+        if field.type == pa.string():
+            coded = rows[place].combine_chunks().dictionary_encode()
+            plain = pa.array(map(unescape_text, coded.dictionary.to_pylist()), pa.string())
+            rows = rows.set_column(place, field, plain.take(coded.indices))
+    return rows

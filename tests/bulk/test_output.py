@@ -61,11 +61,12 @@ def test_an_interrupted_job_is_no_table_and_continues(output):
     assert_same_table(open_table(output).read(), extracted("in", **JOB))
 
 
-def test_parts_beyond_a_gap_or_a_torn_part_are_made_again():
+def test_the_work_of_a_torn_part_is_done_again():
     interrupt(after=6, batch=3)
     second = Path("out.parquet.partial", sorted(parts("out.parquet.partial"))[1])
     second.write_bytes(second.read_bytes()[:100])
-    run(batch=11)
+    with pytest.warns(GpufpWarning, match="lost some rows"):
+        run(batch=11)
     assert_same_table(pq.read_table("out.parquet"), extracted("in", **JOB))
 
 
@@ -166,9 +167,7 @@ def test_a_finished_job_is_not_done_again(output):
 CHANGES = {
     "segment": (lambda: {"segment": 32}, r"another segment \(64, not 32\)"),
     "feature": (lambda: {"clusters": 3}, "another clusters"),
-    "contents": (lambda: save("in/1.cf32", steady(64 * 25, 9)) and {}, "1.cf32 as it was before"),
-    "more inputs": (lambda: save("in/9.cf32", steady(64)) and {}, "3 inputs, not 4"),
-    "labels": (lambda: Path("l.csv").write_text("file,label\nin/1.cf32,x\n") and {"labels": "l.csv"}, "1.cf32"),
+    "labels": (lambda: Path("l.csv").write_text("file,label\nin/1.cf32,x\n") and {"labels": "l.csv"}, "labels"),
 }
 
 
@@ -249,7 +248,7 @@ def test_with_no_readable_input_nothing_is_written():
 def test_a_newer_format_is_refused():
     run()
     manifest = Path("out.parquet/_manifest.json")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 3}))
     with pytest.raises(FileError, match="Update gpufp"):
         open_table("out.parquet")
 
@@ -262,5 +261,45 @@ def test_format_1_still_opens_and_continues():
         os.utime(capture, ns=(0, 0))
     assert run("finished").already_finished
     assert run("stopped").samples < 64 * 20
-    assert_same_table(open_table("stopped").read(), open_table("finished").read())
-    assert_same_table(open_table("finished").read(), extracted("in", **JOB))
+    expected = extracted("in", **JOB).drop_columns("kind")
+    for name in ("stopped", "finished"):
+        assert_same_table(open_table(name).read().drop_columns("kind"), expected)
+    shutil.copy("in/one/a.cs8", "in/one/b.cs8")
+    with Path("in/two/a.cs8").open("ab") as file:
+        file.write(Path("in/one/a.cs8").read_bytes())
+    expected = extracted("in", **JOB).drop_columns("kind")
+    for name in ("stopped", "finished"):
+        assert run(name).samples == 64 * 30
+        assert_same_table(pq.read_table(name).sort_by("file").drop_columns("kind"), expected)
+
+
+DAMAGE = {
+    "cut short": lambda text: text[:200],
+    "a key gone": lambda text: text.replace('"inputs"', '"outputs"'),
+    "a wrong type": lambda text: text.replace('"serial": ', '"serial": "1", "was": '),
+    "a count": lambda text: text.replace('"ok": 75', '"ok": 74'),
+    "a part elsewhere": lambda text: text.replace('"part-', '"../part-'),
+    "the cutting": lambda text: text.replace('"decimate": 1', '"decimate": "x"'),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_manifest_is_named_with_its_remedy(damage):
+    run(batch=100)
+    manifest = Path("out.parquet/_manifest.json")
+    manifest.write_text(DAMAGE[damage](manifest.read_text()))
+    with pytest.raises(FileError, match=r"out.parquet.*damaged manifest.*--overwrite"):
+        run()
+    assert run(overwrite=True, batch=100).rows == 75
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:300] + bytes(50) + data[350:]])
+def test_a_damaged_part_is_neither_finished_nor_read(damage):
+    run(batch=100)
+    part = min(Path("out.parquet").glob("part-*"))
+    time.sleep(0.02)
+    part.write_bytes(damage(part.read_bytes()))
+    with pytest.raises(FileError, match=r"damaged.*--overwrite"):
+        run()
+    with pytest.raises(FileError, match=r"part-.*damaged"):
+        open_table("out.parquet").read()

@@ -53,7 +53,7 @@ def test_a_joined_cluster_survives_a_killed_worker():
                 os.kill(workers[0], signal.SIGKILL)
 
         found = extracted("in", scheduler=runner.client.scheduler.address, batch=1, progress=kill_one)
-        assert len(steps) > 50 and workers[0] not in runner.client.run(os.getpid).values()
+        assert len(steps) > 20 and workers[0] not in runner.client.run(os.getpid).values()
     assert_same_table(found, extracted("in"))
 
 

@@ -11,21 +11,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.dataset import Cutting, Options
-from gpufp.dataset.inputs import survey
-from gpufp.dataset.sources import find_sources
+from gpufp.report import tables
 from gpufp.report.page import MOST_ROWS
 from gpufp.report.tables import tally_verdicts, write_identify_report
+from gpufp.tables.columns import columns_of, schema_of
+from gpufp.tables.columns import table_of as with_schema
+from gpufp.tables.manifest import Entry, Manifest
 from tests.plot.scenes import Page
 
 SAMPLES = 1 << 20
 
 
 def inputs_of(count):
-    for number in range(count):
-        with Path(f"{number:03}.cf32").open("wb") as file:
-            file.truncate(8 * SAMPLES)
-    return survey(find_sources([f"{n:03}.cf32" for n in range(count)]), Options(sample_rate=1e6), Cutting())[0]
+    """Files that have since been removed."""
+    whole = {"stamp": [1, 1], "samples": SAMPLES, "done": SAMPLES, "sample_rate": 1e6}
+    return {f"{number:03}.cf32": Entry(f"{number:03}.cf32", **whole) for number in range(count)}
 
 
 def rows_of(name, count, emitters, seed):
@@ -46,32 +46,31 @@ def rows_of(name, count, emitters, seed):
         "snr_db": rng.normal(15, 5, count),
         "label": names.take(pa.array(np.where(luck > 0.88, len(emitters) + 1, nearest), mask=rng.random(count) < 0.2)),
     }
-    return pa.table(columns)
+    return with_schema(columns_of(pa.table(columns)), schema_of("identify"))
 
 
 def table_of(inputs, count, emitters, seed=0):
     def batches(columns=None):
-        return (rows_of(item.source.name, count, emitters, seed + place) for place, item in enumerate(inputs))
+        return (rows_of(name, count, emitters, seed + place) for place, name in enumerate(inputs))
 
     counts = sum((Counter(batch["emitter"].drop_null().to_pylist()) for batch in batches()), Counter())
-    manifest = {
-        "request": {"command": "identify", "threshold": None},
-        "inputs": [[item.source.name, item.stamp] for item in inputs],
-        "result": {"counts": {"emitter": counts, "status": {}}, "failures": [], "empty": []},
-    }
+    manifest = Manifest(request={"command": "identify", "threshold": None}, cutting={}, inputs=inputs, emitters=counts)
     return SimpleNamespace(path=Path("verdicts.parquet"), manifest=manifest, batches=batches)
 
 
 def model_of(emitters):
     summary = {"emitters": emitters, "importances": {"carrier_offset": 1.0}, "families": []}
-    return SimpleNamespace(summary=lambda: summary, threshold=1.0, classes_=np.array(emitters))
+    tracker = SimpleNamespace(remarks=list)
+    return SimpleNamespace(
+        summary=lambda: summary, threshold=1.0, classes=np.array(emitters), tracker=lambda **_: tracker
+    )
 
 
 @given(st.integers(1, 3), st.integers(0, 200), st.integers(2, 6), st.integers(0, 99))
 def test_a_tally_agrees_with_counting_row_by_row(files, count, known, seed):
     inputs, emitters = inputs_of(files), [f"radio-{number}" for number in range(known)]
     table = table_of(inputs, count, emitters, seed)
-    tally = tally_verdicts(table, inputs, emitters, 1.0)
+    tally = tally_verdicts(table, emitters, 1.0)
     rows = [row for batch in table.batches() for row in batch.to_pylist() if row["emitter"]]
     for number, name in enumerate(tally.names):
         own = [row for row in rows if row["emitter"] == name]
@@ -88,12 +87,14 @@ def test_a_tally_agrees_with_counting_row_by_row(files, count, known, seed):
     assert tally.novelty[40:].sum() == tally.strangers_by_file.sum() == sum(row["emitter"] == "unknown" for row in rows)
 
 
-def test_a_million_rows_of_2000_emitters_make_a_small_page_in_little_memory():
+def test_a_million_rows_of_2000_emitters_make_a_small_page_in_little_memory(monkeypatch):
     inputs, emitters = inputs_of(50), [f"radio-{number:04}" for number in range(2000)]
     table = table_of(inputs, 20_000, emitters)
-    counts = table.manifest["result"]["counts"]["emitter"]
+    counts = table.manifest.emitters
+    monkeypatch.setattr(tables, "open_table", lambda _: table)
+    monkeypatch.setattr(tables, "load_recogniser", lambda _: model_of(emitters))
     tracemalloc.start()
-    write_identify_report(Path("a.html"), table, inputs, model_of(emitters), "site.gpufp", False)
+    write_identify_report(Path("a.html"), table.path, Path("site.gpufp"), False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     page, strangers = Page("a.html"), counts["unknown"]
