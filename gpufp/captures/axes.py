@@ -115,8 +115,12 @@ def _may_run_down(variable: Variable, axes: list[int], is_matlab: bool) -> bool:
     height, width = (variable.shape[axis] for axis in axes)
     if height < _LEAST_HEIGHT:
         return False
-    block = _corner(variable, dict.fromkeys(axes, slice(128)))
-    down, across = appearance.is_ordered(block.T), appearance.is_ordered(block)
+    block = appearance.tamed(_corner(variable, dict.fromkeys(axes, slice(128))))
+    # Bursts that are sorted by emitter drift in level down the rows.
+    down, across = (
+        appearance.is_ordered(block.T) and appearance.is_ordered(block.T - block.mean(axis=1)),
+        appearance.is_ordered(block),
+    )
     if down != across:
         return down
     return height > width and (is_matlab or (down and width < _LEAST_HEIGHT))
@@ -130,6 +134,10 @@ def _looks_complex(variable: Variable, axes: Axes) -> bool:
         np.atleast_2d(_corner(variable, rows | {axes.sample: span}))
         for span in (slice(reach), slice(half - reach, half + reach))
     )
+    if variable.dtype.kind == "f" and not (middle < 0).any():
+        return False  # Envelopes or powers.
+    if variable.dtype.kind == "u":
+        start, middle = (block - middle.mean() for block in (start, middle))
     return appearance.is_interleaved(middle) or (bool(rows) and appearance.is_i_then_q(start, middle))
 
 

@@ -88,10 +88,11 @@ def part_names(dtype: np.dtype) -> tuple[str, str] | None:
 
 def joined(real: np.ndarray, imaginary: np.ndarray, dtype: np.dtype) -> np.ndarray:
     both = np.empty(np.shape(real), dtype)
-    if dtype.names:
-        both["real"], both["imag"] = real, imaginary
-    else:
-        both.real, both.imag = real, imaginary
+    with np.errstate(invalid="ignore", over="ignore"):
+        if dtype.names:
+            both["real"], both["imag"] = real, imaginary
+        else:
+            both.real, both.imag = real, imaginary
     return both
 
 

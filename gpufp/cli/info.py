@@ -1,25 +1,29 @@
-"""`gpufp info`: what was understood of a capture, and where each value came from."""
+"""`gpufp info`: what was understood of a capture and where each value came from, or what a model or a table holds."""
 
-import json
+import zipfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
-from gpufp.cli.options import CenterFrequency, Channel, Dtype, Json, SampleRate, SwapIq, Variable
+from gpufp.cli.options import CenterFrequency, Channel, Dtype, Json, Layout, SampleRate, SwapIq, Variable
 from gpufp.cli.progress import printable
+from gpufp.cli.results import print_json
+from gpufp.errors import UsageError
 
 if TYPE_CHECKING:
     from gpufp.captures import Capture
 
 _UNITS = {"sample_rate": "S/s", "center_frequency": "Hz", "seconds": "s"}
 _REMEDIES = {"sample_rate": "--sample-rate", "center_frequency": "--center-frequency"}
-_MOST_LABELS_SHOWN = 12
+_SENTENCES = ("cutting", "findings")
+_MOST_SHOWN = 12
 
 
 def info(
-    file: Annotated[Path, Argument(metavar="FILE", help="A capture of any format.", show_default=False)],
+    file: Annotated[Path, Argument(metavar="FILE", help="A capture, a model or a table.", show_default=False)],
     as_json: Json = False,
     dtype: Dtype = None,
     sample_rate: SampleRate = None,
@@ -27,8 +31,9 @@ def info(
     channel: Channel = None,
     variable: Variable = None,
     swap_iq: SwapIq = False,
+    layout: Layout = None,
 ) -> None:
-    """Show how a capture is read, and where each value came from.
+    """Show how a capture is read, or what a model or a table holds.
 
     An option beats the file's metadata, which beats its name.
 
@@ -36,20 +41,55 @@ def info(
     Example:
       gpufp info g001_433.92M_250k.cu8
       gpufp info day.iq --dtype cs16 --json
+      gpufp info site.gpufp
     """
     from gpufp.captures import open_capture
 
-    capture = open_capture(
-        file,
-        dtype=dtype,
-        sample_rate=sample_rate,
-        center_frequency=center_frequency,
-        channel=channel,
-        variable=variable,
-        swap_iq=swap_iq,
-    )
-    facts = _facts(capture)
-    print(json.dumps(facts, indent=2) if as_json else _table(facts))
+    options: dict[str, Any] = {"dtype": dtype, "sample_rate": sample_rate, "center_frequency": center_frequency}
+    options |= {"channel": channel, "variable": variable, "swap_iq": swap_iq, "layout": layout}
+    facts = _model_facts(file) or _table_facts(file)
+    if facts and (given := [name for name, value in options.items() if value is not None and value is not False]):
+        raise UsageError(f"--{given[0].replace('_', '-')} is for captures, and {file} is not one. Leave it out")
+    facts = facts or _facts(open_capture(file, **options))
+    print_json(facts) if as_json else print(_table(facts))
+
+
+def _model_facts(file: Path) -> dict[str, Any] | None:
+    if not _is_model(file):
+        return None
+    from gpufp.dataset import cutting_of
+    from gpufp.recognition.recogniser import load_recogniser
+
+    model = load_recogniser(file)
+    summary, cutting = model.summary(), cutting_of(model.acquisition)
+    return {
+        "file": str(file),
+        "format": "gpufp model",
+        "complex": model.is_complex,
+        "bursts": summary["bursts"],
+        "emitters": {emitter["name"]: emitter["bursts"] for emitter in summary["emitters"]},
+        "features": [family["name"] for family in summary["families"] if family["used"]],
+        "threshold": model.threshold,
+        "cutting": cutting.describe(),
+        "findings": summary["findings"],
+    }
+
+
+def _is_model(file: Path) -> bool:
+    """By its extension or, as a model may have any name, by the document in its zip archive."""
+    if file.suffix.lower() == ".gpufp":
+        return True
+    with suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        if file.is_file():
+            with zipfile.ZipFile(file) as archive:
+                return "model.json" in archive.namelist()
+    return False
+
+
+def _table_facts(file: Path) -> dict[str, Any] | None:
+    from gpufp.tables.saved import is_table, open_table
+
+    return {"file": str(file)} | open_table(file).manifest.describe() if is_table(file) else None
 
 
 def _facts(capture: "Capture") -> dict[str, Any]:
@@ -65,6 +105,7 @@ def _facts(capture: "Capture") -> dict[str, Any]:
         "complex": capture.is_complex,
         "sample_rate": rate,
         "center_frequency": capture.center_frequency,
+        "datetime": capture.datetime and capture.datetime.isoformat().replace("+00:00", "Z"),
         "samples": len(capture),
         "seconds": len(capture) / rate if rate else None,
         "channels": capture.channels,
@@ -78,14 +119,14 @@ def _facts(capture: "Capture") -> dict[str, Any]:
 
 
 def _table(facts: dict[str, Any]) -> str:
-    shown = {key: value for key, value in facts.items() if key != "origins" and (value is not None or key in _REMEDIES)}
-    counts = [f"{label} ({count:,})" for label, count in shown.pop("labels").items()]
-    if counts:
-        shown["labels"] = ", ".join(counts[:_MOST_LABELS_SHOWN]) + (", ..." if len(counts) > _MOST_LABELS_SHOWN else "")
-    lines = []
-    for key, value in shown.items():
-        origin = facts["origins"].get(key)
-        note = f"give {_REMEDIES[key]}" if value is None else f"from {origin}" if origin else ""
+    origins, lines = facts.get("origins", {}), []
+    for key, value in facts.items():
+        if key == "origins" or value in ([], {}) or (value is None and key not in _REMEDIES):
+            continue
+        if key in _SENTENCES and isinstance(value, list):
+            lines += [f"{'' if place else key:<17} {sentence}" for place, sentence in enumerate(value)]
+            continue
+        note = f"give {_REMEDIES[key]}" if value is None else f"from {origins[key]}" if key in origins else ""
         lines.append(f"{key:<17} {_written(value, _UNITS.get(key, '')):<22} {note}".rstrip())
     return printable("\n".join(lines))
 
@@ -95,6 +136,10 @@ def _written(value: object, unit: str) -> str:
         return "unknown"
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, dict):
+        value = [f"{name} ({_written(each, '')})" for name, each in value.items()]
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value[:_MOST_SHOWN])) + f", ... ({len(value):,} in all)" * (len(value) > _MOST_SHOWN)
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:,.12g} {unit}" if isinstance(value, float) else str(value)
+    return f"{value:,.12g} {unit}".strip() if isinstance(value, float) else str(value)
