@@ -134,7 +134,7 @@ def check_not_an_input(output: Path, sources: Iterable[Source], *others: Path) -
         raise FileError(output, "is one of the inputs. Name another output")
 
 
-def marks_of(source: Source, capture: Capture) -> Sequence[Span]:
+def marks_of(source: Source, capture: Capture, ppm: float = 0) -> Sequence[Span]:
     """The labels file's spans, or else the capture's own annotations, in order of their starts."""
     rows = [row for row in source.labels if row.start is not None]
     if not rows:
@@ -144,7 +144,11 @@ def marks_of(source: Source, capture: Capture) -> Sequence[Span]:
         if not 0 <= (start := row.start or 0) < len(capture):
             where = f"{source.labels_file} puts a span at sample {start:,}"
             raise FileError(source.name, f"has {len(capture):,} samples, but {where}. Check that row, and --dtype")
-        spans.append(Span(start, min(row.length or len(capture), len(capture) - start), row.label, row.group))
+        span = Span(start, min(row.length or len(capture), len(capture) - start), row.label, row.group)
+        if row.frequency is not None and row.bandwidth:
+            middle = row.frequency / (1 + 1e-6 * ppm) - (capture.pieces.at(start).center_frequency or 0)
+            span = span._replace(low=middle - row.bandwidth / 2, high=middle + row.bandwidth / 2)
+        spans.append(span)
     return sorted(spans, key=lambda span: span.start)
 
 

@@ -24,7 +24,7 @@ def to_piece_ends(item: Input, capture: Capture, starts: np.ndarray, **columns: 
 
 @lru_cache(maxsize=2)
 def marked_spans(item: Input, capture: Capture) -> Spans:
-    marks = [mark for mark in marks_of(item.source, capture) if mark.start < item.samples]
+    marks = [mark for mark in marks_of(item.source, capture, item.ppm) if mark.start < item.samples]
     start, length, label, group, low, high = zip(*marks, strict=True) if marks else [()] * 6
     spans = to_piece_ends(item, capture, np.array(start, np.int64), label=label, group=group)
     low, high = np.array([low, high], float) / (capture.sample_rate or np.nan)
