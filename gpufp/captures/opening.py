@@ -71,6 +71,8 @@ def open_with(path: Path, options: ReadOptions, name: str | None = None) -> Capt
     _settle(capture, options)
     if options.layout and capture.format not in _WITH_LAYOUT:
         warn(path, "is read as its own format lays it out; --layout is for arrays, text and WAV files")
+    if options.variable and capture.format in ("raw", "wav"):
+        warn(path, "holds one recording; --variable is for files of several arrays or recordings")
     return capture
 
 

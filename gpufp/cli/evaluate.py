@@ -14,6 +14,8 @@ from gpufp.cli.results import counted, fail_if_any, print_json, print_table
 if TYPE_CHECKING:
     from gpufp.recognition.results import Evaluation, Rate
 
+_VERDICTS = ("right", "misnamed", "unknown")
+
 
 @shared.with_options(shared.CUTTING, shared.READING, shared.MODEL)
 def evaluate(
@@ -59,7 +61,11 @@ def evaluate(
             from gpufp.report.models import write_model_report
 
             write_model_report(report, result, done.model, done.bursts, overwrite)
-    _print(result, as_json, {"device": where, "failures": [failure._asdict() for failure in failures]})
+    _print(
+        result,
+        as_json,
+        {"device": where, "left_out": done.bursts.left_out, "failures": [failure._asdict() for failure in failures]},
+    )
     fail_if_any(failures)
 
 
@@ -73,10 +79,14 @@ def _print(result: "Evaluation", as_json: bool, facts: dict[str, Any]) -> None:
     if as_json:
         print_json(facts | {name: value for name, value in result.to_dict().items() if name != "predictions"})
         return
-    rows = [_row("accuracy", "", Rate(result.accuracy, *result.interval, result.bursts))]
+    rows = [_row(verdict, "", getattr(result, verdict)) for verdict in _VERDICTS]
+    if shifted := result.shifted:
+        rows += [_row(f"shifted_{verdict}", shifted.shift, getattr(shifted, verdict)) for verdict in _VERDICTS]
+    rows.append(_row("accuracy", "", Rate(result.accuracy, *result.interval, result.bursts)))
     rows.append(["chance", "", f"{result.chance:.4f}", "", "", ""])
     rows += [_row("emitter", name, rate) for name, rate in zip(result.classes, result.by_emitter, strict=True) if rate]
     rows += [_row("snr_db", f"{snr:g}", rate) for snr, rate in result.by_snr.items()]
+    rows += [_row("right_at_snr_db", f"{snr:g}", rate) for snr, rate in result.right_by_snr.items()]
     if result.strangers_called_unknown:
         rows.append(_row("strangers_caught", "", result.strangers_called_unknown))
     print_table(("measure", "of", "share", "low", "high", "bursts"), rows)

@@ -123,6 +123,17 @@ def _is_telling(spans: Spans, senders: np.ndarray) -> np.ndarray:
     return ~spans.is_detected | (power >= strongest[pairs] - _FAINT_DB)
 
 
+def _is_bystander(spans: Spans, senders: np.ndarray, is_telling: np.ndarray) -> np.ndarray:
+    """Faint bursts on a frequency that none of their label's strong ones is near."""
+    rate = np.nan_to_num(spans.sample_rate, nan=1)
+    carriers = np.nan_to_num(spans.frequency) * rate + np.nan_to_num(spans.centre) * (rate != 1)
+    places = senders * (3 * np.ptp(carriers) + 3 * rate.max()) + carriers
+    order = np.flatnonzero(is_telling)[np.argsort(places[is_telling])]
+    after = places[order].searchsorted(places)
+    either = order[np.clip([after - 1, after], 0, len(order) - 1)]
+    return ~is_telling & ~(np.abs(places[either] - places) <= (spans.bandwidth * rate)[either]).any(axis=0)
+
+
 def _quantile(values: np.ndarray, share: float, weights: np.ndarray) -> float:
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
@@ -161,6 +172,7 @@ def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Span
     numbers = np.where(
         are_own(share)[senders, numbers] | ((numbers < len(kinds)) & (not asked.labelled)), numbers, NO_KIND
     )
+    numbers[_is_bystander(spans, senders, is_telling)] = NO_KIND
     members = [(numbers == number) & is_telling for number in range(len(kinds))]
     kinds = [
         _shaped(kind, spans.take(own), senders[own], cutting, asked) if own.any() else kind

@@ -219,7 +219,7 @@ def gather(
     dataset = replace(dataset, cutting=cutting)
     if learns and labelled and (odd := spans.kind == NO_KIND).any():
         files, spans = Counter(spans.files[odd].tolist()), spans.take(~odd)
-        reason = "unlike the rest of their emitter's in bandwidth, duration or modulation, and left out"
+        reason = "unlike the rest of their emitter's, or faint and on another frequency, and are left out"
         warnings.warn(about(list(files), f"{files.total():,} bursts are {reason}"), GpufpNotice, stacklevel=3)
         silent = dict.fromkeys(files.keys() - set(spans.files), f"its bursts are {reason}")
     else:

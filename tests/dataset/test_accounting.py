@@ -89,7 +89,13 @@ def outcome(job, folder, model, **options):
     inputs = sorted((folder / "new").iterdir())
     bursts = gpufp.read_bursts(inputs, like=model if job == "with a model" else None, device="cpu", **options)
     known = [np.asarray(column).tolist() for column in vars(bursts.reception).values()]
-    return [row.tobytes() for row in bursts.x], bursts.labels.tolist(), bursts.rows.spans.length.tolist(), known
+    return (
+        [row.tobytes() for row in bursts.x],
+        bursts.labels.tolist(),
+        bursts.rows.spans.hertz(),
+        bursts.rows.spans.length.tolist(),
+        known,
+    )
 
 
 @pytest.mark.parametrize("job", ["extract", "training", "with a model"])
@@ -98,11 +104,14 @@ def test_no_option_is_ignored(site, job, name):
     folder, model, usual = site
     if job not in usual:
         usual[job] = outcome(job, folder, model)
-    try:
-        changed = outcome(job, folder, model, **{name: CHANGES[name]})
-    except GpufpError:
-        return
-    assert repr(changed) != repr(usual[job])
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        try:
+            changed = outcome(job, folder, model, **{name: CHANGES[name]})
+        except GpufpError:
+            return
+    is_same = repr(changed) == repr(usual[job])
+    assert not is_same or any(f"--{name} is for" in str(warning.message) for warning in said)
 
 
 def test_adding_to_a_model_takes_the_detectors_options(site):

@@ -67,6 +67,13 @@ def test_a_burst_of_no_known_kind_is_said_to_be(band):
     assert gathered(x, band.cutting, labels=["new"], **TUNING).reception.kind.tolist() == [-1, -1]
 
 
+def test_a_faint_neighbour_in_a_labelled_file_is_left_out():
+    x = traffic(4, carrier=0.1, **NARROW)[0] + 0.05 * traffic(4, carrier=-0.2, **NARROW)[0][::-1].conj()
+    with pytest.warns(GpufpWarning, match="4 bursts are unlike"):
+        bursts = gathered(x, labels=["a"], **TUNING)
+    np.testing.assert_allclose(carriers(bursts), [4.001e8] * 4, atol=700)
+
+
 def test_a_cutting_survives_json(band):
     assert Cutting.from_dict(json.loads(json.dumps(band.cutting.to_dict()))) == band.cutting
 
