@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -76,22 +77,28 @@ class Spans(Columns):
     def stop(self) -> np.ndarray:
         return self.start + self.length
 
+    @property
+    def columns(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @cached_property
+    def _run_edges(self) -> np.ndarray:
+        return np.flatnonzero(np.r_[True, self.input[1:] != self.input[:-1], True][: 2 * len(self) + 1])
+
     def by_input(self) -> list[tuple[Input, slice]]:
         """Each run of spans from one input."""
-        edges = [0, *(np.flatnonzero(self.input[1:] != self.input[:-1]) + 1).tolist(), len(self)]
-        return [(self.input[first], slice(first, end)) for first, end in pairwise(edges) if end > first]
+        return [(self.input[first], slice(first, end)) for first, end in pairwise(self._run_edges.tolist())]
 
     def of_inputs(self, fact: Callable[[Input], Any], kind: Any = float) -> np.ndarray:
         """A fact about each span's input, asked once for each run."""
-        runs = self.by_input()
-        facts = np.array([fact(item) for item, _ in runs], kind)
-        return facts.repeat([rows.stop - rows.start for _, rows in runs], axis=0)
+        facts = np.array(list(map(fact, self.input[self._run_edges[:-1]].tolist())), kind)
+        return facts.repeat(np.diff(self._run_edges), axis=0)
 
     @property
     def files(self) -> np.ndarray:
         return self.of_inputs(lambda item: item.source.name, object)
 
-    @property
+    @cached_property
     def sample_rate(self) -> np.ndarray:
         return self.of_inputs(lambda item: item.sample_rate)
 

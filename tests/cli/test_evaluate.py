@@ -18,7 +18,9 @@ def test_recordings_are_held_out_and_a_pipe_gets_only_a_table(capsys):
     rows = [line.split("\t") for line in ran.out.splitlines()]
     assert ran.status == 0 and "on cpu" in ran.err and "Split by recording" in ran.err and "\x1b" not in ran.err
     assert {len(row) for row in rows} == {6} and rows[0] == ["measure", "of", "share", "low", "high", "bursts"]
-    assert rows[1][::2] == ["accuracy", "1.0000", "1.0000"] and rows[1][5] == "54" and rows[2][2] == "0.3333"
+    shares = {row[0]: row[2] for row in rows}
+    assert [row[0] for row in rows[1:4]] == ["right", "misnamed", "unknown"] and rows[1][5] == "54"
+    assert (shares["accuracy"], shares["misnamed"], shares["chance"]) == ("1.0000", "0.0000", "0.3333")
     assert [row[1] for row in rows if row[0] == "emitter"] == KNOWN
 
 
@@ -35,7 +37,7 @@ def test_a_leaky_split_is_called_so_everywhere_and_a_bad_file_sets_the_status(ca
 def test_a_terminal_gets_prose(capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     ran = run(capsys, "evaluate", folders("known"), *QUICK, "--folds", 2)
-    assert ran.out.startswith("Accuracy 100.0%") and "Only a leaky split is possible" in ran.out
+    assert ran.out.startswith("Right 100.0%") and "Only a leaky split is possible" in ran.out
 
 
 def test_other_captures_are_tested_alike_after_training_or_with_a_saved_model(capsys):

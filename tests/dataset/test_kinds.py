@@ -1,6 +1,7 @@
 """Kinds of burst, and the carriers of their rows."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -116,5 +117,5 @@ def test_a_searched_stretch_crosses_the_bus_once_and_gives_the_cpus_rows(band, c
         (batch,) = cutter.read(spans)
     assert spent["launches"] <= 2
     again = Dataset.open("a.cs16", Options(**TUNING), band.cutting)
-    spans.input[:] = again.inputs[0]
+    spans = replace(spans, input=np.repeat(again.inputs, len(spans)))
     np.testing.assert_allclose(batch.samples.get(), again.read(spans, CPU).x, atol=1e-4)
