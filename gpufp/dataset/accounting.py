@@ -3,11 +3,14 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from gpufp.captures.problems import listed
 from gpufp.dataset.cutting import Cutting
-from gpufp.dataset.finding import never_stops, searches
+from gpufp.dataset.finding import Search, host_reader, searches
 from gpufp.dataset.inputs import Input
+from gpufp.dataset.spans import Spans
+from gpufp.device import CPU
 from gpufp.errors import FileError, GpufpWarning
 
 NO_BURST = "no burst was found. For a signal under the noise, use --cut fixed"
@@ -35,13 +38,20 @@ def warn_of_reasons(reasons: Iterable[tuple[str, str]]) -> None:
 
 
 def _is_endless(item: Input, cutting: Cutting) -> bool:
-    if cutting.cut == "auto" and item.longest_piece > cutting.detection.longest:
+    """From the search, unless that is still to come or was a worker's."""
+    if (
+        not item.never_stops
+        and cutting.cut == "auto"
+        and not item.is_live
+        and item.longest_piece > cutting.detection.longest
+    ):
         with suppress(FileError):
-            pieces = item.capture().pieces
-            longest = pieces[int((pieces.stops - pieces.starts).argmax())]
-            stop = min(longest.stop, item.samples)
-            return not pieces.are_rows and never_stops(item, longest.start, stop, cutting.detection)
-    return False
+            capture = item.capture()
+            floor, ceiling, _ = capture.pieces[int((capture.pieces.stops - capture.pieces.starts).argmax())]
+            if not capture.pieces.are_rows:
+                search = Search(item, capture, cutting, CPU, partial(host_reader, capture))
+                search.never_stops(floor, min(ceiling, item.samples), Spans.of())
+    return any(item.never_stops.values())
 
 
 def remarks(inputs: Sequence[Input], cutting: Cutting) -> list[str]:

@@ -10,7 +10,7 @@ from gpufp.batching import in_threads
 from gpufp.dataset.cutting import Cutting
 from gpufp.dataset.finding import searches
 from gpufp.dataset.inputs import Failure, Input, Progress, let_folders_win, refusal, survey
-from gpufp.dataset.kinds import Asked, learned, tuned
+from gpufp.dataset.learning import Asked, learned, tuned
 from gpufp.dataset.options import Options
 from gpufp.dataset.reading import Cutter
 from gpufp.dataset.sources import Inputs, Source, find_sources
@@ -53,16 +53,18 @@ class Dataset:
     inputs: Sequence[Input]
     failures: list[Failure]
     cutting: Cutting
+    is_trained: bool = False
+    """Whether the cutting is a model's."""
 
     @classmethod
-    def open(cls, inputs: Inputs, options: Options, cutting: Cutting | None = None) -> Self:
-        """Paths, folders, patterns, captures or arrays. `cutting` is a model's."""
-        sources, cutting = find_sources(inputs, labels=options.labels), options.cutting(cutting)
+    def open(cls, inputs: Inputs, options: Options, trained: Cutting | None = None) -> Self:
+        """Paths, folders, patterns, captures or arrays. `trained` is a model's cutting."""
+        sources, cutting = find_sources(inputs, labels=options.labels), options.cutting(trained)
         opened, failures = survey(sources, options, cutting)
         if not opened:
             raise refusal(failures)
         let_folders_win(opened)
-        return cls(sources, opened, failures, cutting)
+        return cls(sources, opened, failures, cutting, trained is not None)
 
     def _note(self, failures: list[Failure]) -> None:
         known = {failure.file for failure in self.failures} if failures else set()

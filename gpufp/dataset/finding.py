@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -57,19 +56,8 @@ def cut_bursts(inputs: Sequence[Input]) -> Spans:
     return Spans.of(len(inputs), input=inputs, **columns)
 
 
-def _host_reader(capture: Capture, floor: int) -> Reader:
+def host_reader(capture: Capture, floor: int) -> Reader:
     return lambda start, stop: capture[floor + start : floor + stop]
-
-
-@lru_cache(maxsize=16)
-def never_stops(item: Input, floor: int, ceiling: int, detection: DetectionSettings) -> bool:
-    """Whether a long piece holds an unbroken signal, and begins with no burst."""
-    capture = item.capture()
-    if item.is_live or ceiling - floor <= detection.longest:
-        return False
-    if not steady.is_signal(capture, floor, ceiling, unbroken=True):
-        return False
-    return not len(detect(_host_reader(capture, floor), ceiling - floor, 0, _PROBED, CPU, detection, item.sample_rate))
 
 
 @dataclass(frozen=True)
@@ -144,10 +132,21 @@ class Search:
                     floor, ceiling
                 )
             elif is_auto and not may_be_one:
-                is_endless[place] = never_stops(item, floor, ceiling, detection)
+                is_endless[place] = self.never_stops(floor, ceiling, found[-1])
         bursts = Spans.join([pieces.take(is_whole & (pieces.length > 0)), *found])
         segments = self._segments(pieces.take(is_endless), start, stop)
         return bursts.take(np.argsort(bursts.start, kind="stable")), segments
+
+    def never_stops(self, floor: int, ceiling: int, seen: Spans) -> bool:
+        """Whether a long piece holds an unbroken signal, and begins with no burst. `seen` are some of its bursts."""
+        known = self.item.never_stops
+        if floor not in known:
+            known[floor] = (
+                not (seen.start < floor + _PROBED).any()
+                and steady.is_signal(self.capture, floor, ceiling, unbroken=True)
+                and not len(self._detected(floor, ceiling, floor, floor + _PROBED))
+            )
+        return known[floor]
 
     def _is_left_out(self, floor: int, ceiling: int) -> bool:
         """Whether the piece has bursts, which the user's limit on the SNR turned away."""
@@ -173,7 +172,7 @@ class Search:
         lacks = ~spans.is_detected & (pieces > _TOO_SHORT_FOR_DC) & (spans.length < pieces)
         for floor in np.unique(spans.floor[lacks]).tolist():
             rows = np.arange(*spans.floor.searchsorted((floor, floor + 1)))
-            rows, read = rows[lacks[rows]], _host_reader(self.capture, floor)
+            rows, read = rows[lacks[rows]], host_reader(self.capture, floor)
             spans.dc[rows] = receiver_dc(read, int(pieces[rows[0]]), spans.start[rows] - floor, CPU)
         return spans
 

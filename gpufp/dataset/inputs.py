@@ -57,6 +57,8 @@ class Input:
     folder_wins: bool = False
     """Whether its folder names the emitter, so that the labels of its own annotations are passed over."""
     kept: Capture | None = field(default=None, repr=False)
+    never_stops: dict[int, bool] = field(default_factory=dict, repr=False)
+    """For the long pieces that were searched, by their first samples."""
 
     @classmethod
     def of(cls, source: Source, options: Options, *, is_live: bool = False) -> Self:

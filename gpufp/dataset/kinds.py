@@ -1,30 +1,18 @@
-"""Kinds of burst: learning them from spans, and telling which one a span is."""
+"""Tells which kind of burst a span is, and where it lies in that kind's terms."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from gpufp.dataset import steady
-from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting, Kind, rate_ratio
+from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting, rate_ratio
 from gpufp.dataset.spans import Spans
 from gpufp.recognition.reception import NO_KIND
-from gpufp.transforms.segments import MIN_SAMPLES
 
-MOST_KINDS = 32
-LONGEST_ROW = 2048
 CHANNEL_REACH = 0.2
 """How far a burst may lie from its row's zero, in cycles a decimated sample."""
-_LEAST_DECIMATION, _MOST_DECIMATION = 4, 256
-_RATE = 3.0
-"""A row's rate, in bandwidths."""
-_SHORTEST_ROW = 256
-"""Decimation stops where a burst would have fewer samples."""
-# Distances between signatures, whose unit is an octave.
-_RADIUS, _BORDER, _REACH = 1.0, 0.3, 2.0
-_FAINT_DB = 15
-"""In a file that is labelled as a whole, a burst this far under the strongest may be anyone's."""
+_REACH = 2.0
+"""How far a burst's signature may lie from its kind's, in octaves."""
 
 
 def four_an_octave(counts: np.ndarray) -> np.ndarray:
@@ -41,7 +29,7 @@ def signatures(spans: Spans, rate: float | None) -> np.ndarray:
     return np.stack([np.log2(spans.bandwidth * ratio), np.log2(duration / ratio), spans.modulation], axis=1)
 
 
-def _distances(points: np.ndarray, typical: np.ndarray) -> np.ndarray:
+def distances(points: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """[points, typical], over what is known of both."""
     return np.sqrt(np.nansum((points[:, None] - typical) ** 2, axis=2))
 
@@ -66,134 +54,11 @@ def with_kinds(spans: Spans, cutting: Cutting) -> Spans:
         spans = with_bands(spans, np.isnan(spans.bandwidth) & (is_long | (given == NO_KIND)))
     by_rate = {rate: signatures(spans, rate) for rate in {cutting.kinds[number].sample_rate for number in found}}
     kinds = [cutting.kinds[number] for number in found]
-    distances = np.array([_distances(by_rate[k.sample_rate], np.array(k.typical, float)).min(axis=1) for k in kinds])
+    apart = np.array([distances(by_rate[k.sample_rate], np.array(k.typical, float)).min(axis=1) for k in kinds])
     # Only the detector's own measures are sure enough to make a stranger.
-    is_near = (distances.min(axis=0) <= _REACH) | (cutting.uniform & np.isnan(spans.snr_db) & (given == NO_KIND))
+    is_near = (apart.min(axis=0) <= _REACH) | (cutting.uniform & np.isnan(spans.snr_db) & (given == NO_KIND))
     return replace(
-        spans, kind=np.where(is_near & np.isfinite(spans.bandwidth), np.array(found)[distances.argmin(0)], given)
-    )
-
-
-def _modes(points: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """The typical points of each kind: the densest first, and as one kind those that bursts lie between."""
-    usual = [np.median(known) if len(known := column[np.isfinite(column)]) else 0 for column in points.T]
-    _, first, cell = np.unique(
-        np.rint(8 * np.where(np.isnan(points), usual, points)), axis=0, return_index=True, return_inverse=True
-    )
-    mass, places = np.bincount(cell.ravel(), weights), points[first]
-    heaviest = np.argsort(-mass, kind="stable")[:1000]
-    mass, places = mass[heaviest], places[heaviest]
-    apart, is_left, peaks = _distances(places, places), mass > 0, list[int]()
-    while is_left.any() and len(peaks) < 4 * MOST_KINDS:
-        density = np.exp(-8 * apart**2) @ (mass * is_left)
-        peaks.append(int(np.argmax(density * is_left * np.isfinite(places).sum(axis=1))))
-        is_left &= apart[peaks[-1]] > _RADIUS
-    to_peaks = apart[:, peaks]
-    nearest, kinds = to_peaks.argmin(axis=1), np.arange(len(peaks))
-    held = np.bincount(nearest, mass, len(peaks))
-    # [a, b]: what is nearest to a, and hardly further from b.
-    is_torn = to_peaks - to_peaks.min(axis=1, keepdims=True) < 2 * _BORDER
-    torn = np.eye(len(peaks))[nearest].T @ (is_torn * mass[:, None])
-    for a, b in np.argwhere(torn + torn.T >= 0.15 * np.minimum.outer(held, held)):
-        kinds[kinds == max(kinds[a], kinds[b])] = min(kinds[a], kinds[b])
-    return [places[np.array(peaks)[kinds == kind]] for kind in np.unique(kinds)]
-
-
-class Asked(NamedTuple):
-    """What the user settles for every kind, and what the rows are for."""
-
-    segment: int | None = None
-    decimate: int | None = None
-    labelled: bool = False
-    one_zero: bool = False
-    """Whether all of a kind's rows must be mixed by one frequency, for a caller who sees only their samples."""
-
-
-def numbered(values: np.ndarray) -> np.ndarray:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], np.intp)
-
-
-def _is_telling(spans: Spans, senders: np.ndarray) -> np.ndarray:
-    """Which bursts can be trusted to be their label's."""
-    pairs = np.unique(numbered(spans.input) * (senders.max() + 1) + senders, return_inverse=True)[1]
-    power = np.nan_to_num(spans.snr_db + 10 * np.log10(spans.bandwidth))
-    strongest = np.full(pairs.max() + 1, -np.inf)
-    np.maximum.at(strongest, pairs[spans.is_detected], power[spans.is_detected])
-    return ~spans.is_detected | (power >= strongest[pairs] - _FAINT_DB)
-
-
-def _is_bystander(spans: Spans, senders: np.ndarray, is_telling: np.ndarray) -> np.ndarray:
-    """Faint bursts on a frequency that none of their label's strong ones is near."""
-    rate = np.nan_to_num(spans.sample_rate, nan=1)
-    carriers = np.nan_to_num(spans.frequency) * rate + np.nan_to_num(spans.centre) * (rate != 1)
-    places = senders * (3 * np.ptp(carriers) + 3 * rate.max()) + carriers
-    order = np.flatnonzero(is_telling)[np.argsort(places[is_telling])]
-    after = places[order].searchsorted(places)
-    either = order[np.clip([after - 1, after], 0, len(order) - 1)]
-    return ~is_telling & ~(np.abs(places[either] - places) <= (spans.bandwidth * rate)[either]).any(axis=0)
-
-
-def _quantile(values: np.ndarray, share: float, weights: np.ndarray) -> float:
-    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
-
-
-def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Spans]:
-    """The kinds among these spans, and the spans with theirs. One that is unlike its label's others has none."""
-    if not len(spans):
-        return cutting, spans
-    is_given = np.isnan(spans.bandwidth)
-    if cutting.uniform and cutting.cut != "fixed" and is_given.any():
-        is_long = np.median(spans.length[is_given]) > 2 * DEFAULT_SEGMENT
-        spans = with_bands(spans, is_given & (is_long or is_given.mean() < 0.25))
-    senders = numbered(spans.label if asked.labelled else spans.input)
-    is_telling = _is_telling(spans, senders) if asked.labelled else np.ones(len(spans), bool)
-    weights, is_measured = is_telling / np.bincount(senders, is_telling)[senders], np.isfinite(spans.bandwidth)
-
-    rates = Counter(rate for rate in spans.sample_rate.tolist() if rate > 0)
-    rate = rates.most_common(1)[0][0] if rates else None
-    modes = _modes(signatures(spans, rate)[is_measured], weights[is_measured]) if weights[is_measured].any() else []
-    kinds = [Kind(sample_rate=rate, typical=_plain(points)) for points in modes] + [Kind()] * (not is_measured.all())
-
-    def shares(kinds: list[Kind]) -> tuple[np.ndarray, np.ndarray]:
-        """Each span's kind, and [sender, kind] of the senders' weight. The last column is for no kind."""
-        numbers = with_kinds(spans, replace(cutting, kinds=tuple(kinds), uniform=False)).kind % (len(kinds) + 1)
-        held = np.bincount(senders * (len(kinds) + 1) + numbers, weights, (senders.max() + 1) * (len(kinds) + 1))
-        return numbers, held.reshape(-1, len(kinds) + 1) * (np.arange(len(kinds) + 1) < len(kinds))
-
-    def are_own(share: np.ndarray) -> np.ndarray:
-        least = np.minimum(0.15 if asked.labelled else 0.01, share.max(axis=1, keepdims=True))
-        return (share >= least) & (share > 0)
-
-    share = shares(kinds)[1]
-    commonest = np.argsort(-share.sum(axis=0), kind="stable")
-    kinds = [kinds[number] for number in commonest[are_own(share)[:, commonest].any(axis=0)][:MOST_KINDS]]
-    numbers, share = shares(kinds)
-    numbers = np.where(
-        are_own(share)[senders, numbers] | ((numbers < len(kinds)) & (not asked.labelled)), numbers, NO_KIND
-    )
-    numbers[_is_bystander(spans, senders, is_telling)] = NO_KIND
-    members = [(numbers == number) & is_telling for number in range(len(kinds))]
-    kinds = [
-        _shaped(kind, spans.take(own), senders[own], cutting, asked) if own.any() else kind
-        for kind, own in zip(kinds, members, strict=True)
-    ]
-    return replace(cutting, kinds=tuple(kinds)), replace(spans, kind=numbers)
-
-
-def _plain(points: np.ndarray) -> tuple[tuple[float | None, ...], ...]:
-    return tuple(tuple(None if np.isnan(value) else round(value, 3) for value in point) for point in points.tolist())
-
-
-def tuned(kind: Kind, rates: np.ndarray, centres: np.ndarray) -> Kind:
-    """At the lowest rate, so that no emitter stands out by its band alone, and the commonest centre at that rate."""
-    rate = float(np.nanmin(rates)) if np.isfinite(rates).any() else None
-    centres = centres[rates == rate] if np.isfinite(centres[rates == rate]).any() else centres
-    known = Counter(centres[np.isfinite(centres)].tolist())
-    octaves = np.log2(rate_ratio(kind.sample_rate, rate))
-    typical = _plain(np.array(kind.typical, float).reshape(-1, 3) + np.array([octaves, -octaves, 0]))
-    return replace(
-        kind, sample_rate=rate, center_frequency=known.most_common(1)[0][0] if known else None, typical=typical
+        spans, kind=np.where(is_near & np.isfinite(spans.bandwidth), np.array(found)[apart.argmin(0)], given)
     )
 
 
@@ -204,42 +69,3 @@ def offsets(spans: Spans, rate: np.ndarray, centre: np.ndarray) -> tuple[np.ndar
     ratio = rate_ratio(own_rate, rate)
     retuning = np.nan_to_num((centre - spans.centre) / np.where(own_rate > 0, own_rate, rate))
     return ratio, retuning, (spans.frequency - retuning) * ratio
-
-
-def _shaped(kind: Kind, spans: Spans, senders: np.ndarray, cutting: Cutting, asked: Asked) -> Kind:
-    """With the rate, the decimation and the row that suit its spans."""
-    kind = tuned(kind, spans.sample_rate, spans.centre)
-    ratio, _, carriers = offsets(spans, *np.array([kind.sample_rate, kind.center_frequency], float))
-    lengths, decimation, band = (spans.stop - spans.onset) / ratio, 1, (0.0, 0.0)
-    # Each sender has the same say, and its scraps have none.
-    totals = np.bincount(senders, lengths)[senders]
-    weights = lengths >= np.bincount(senders, lengths**2)[senders] / totals / 4 * spans.is_detected
-    weights = weights / np.bincount(senders, weights)[senders]
-    if kind.typical:
-        # Not the very widest, which may be two bursts that collided.
-        width = _quantile(spans.bandwidth * ratio, 0.85, weights)
-        low, high = np.quantile(carriers, (0.02, 0.98)) if len(spans) > 50 else (carriers.min(), carriers.max())
-        most = min(
-            1 / (_RATE * width),
-            max(_quantile(lengths, 0.15, weights) / _SHORTEST_ROW, _LEAST_DECIMATION),
-            _MOST_DECIMATION,
-        )
-        # Neighbouring channels are worth a filter even where the rate hardly falls.
-        if most >= (2 if cutting.converts and high - low > width else _LEAST_DECIMATION):
-            if asked.one_zero:
-                most = max(min(most, 1.5 * CHANNEL_REACH / max(high - low, 1e-9)), 1)
-            decimation = int(most) if cutting.converts else 1 << int(most).bit_length() - 1
-        band = (float(low), float(high))
-    decimation = asked.decimate or decimation
-    band = band if decimation > 1 else (band[0] * (abs(band[0]) > 0.5), band[1] * (abs(band[1]) > 0.5))
-    kind = replace(kind, decimation=decimation, band=band, segment=cutting.segment)
-    if not cutting.uniform or cutting.cut == "fixed":
-        return kind
-
-    lengths = np.ceil(lengths / decimation).astype(np.int64)
-    usual = np.int64(_quantile(lengths, 0.15, weights))
-    usual = usual if usual == lengths.max() else four_an_octave(np.array(usual))[()]
-    segment = max(min(asked.segment, lengths.max()) if asked.segment else min(usual, LONGEST_ROW), MIN_SAMPLES)
-    lead = int(segment) // 16
-    has_quiet = np.isfinite(spans.duration) & (spans.onset - spans.floor >= lead * decimation * ratio)
-    return replace(kind, segment=int(segment), lead=lead if has_quiet.mean() >= 0.7 else 0)

@@ -5,9 +5,8 @@ import numpy as np
 from gpufp.captures import Capture
 
 _LOOKS, _LOOK, _BINS = 16, 2048, 128
-_EVEN_ENVELOPE = {"c": 1.75, "f": 2.6}
-"""The mean squared power of noise is twice its squared mean power, or for real samples three times."""
-_OVER_THE_FLOOR = 10.0
+_UNEVENNESS_OF_NOISE = {"c": 2, "f": 3}
+"""Its mean squared power over its squared mean power, for IQ and for real samples."""
 
 
 def _looks(capture: Capture, start: int, stop: int) -> np.ndarray:
@@ -56,14 +55,18 @@ def is_even(capture: Capture, start: int, stop: int) -> bool:
 def is_signal(capture: Capture, start: int, stop: int, *, unbroken: bool = False) -> bool:
     """Whether a span is unlike a receiver's noise: its envelope is steadier, or its spectrum stands over its floor.
 
-    An `unbroken` signal is also even, and is no plain tone, which in a long recording is a spur.
+    An `unbroken` signal is also the same all along, and is no plain tone, which in a long recording is a spur.
     """
     looks = _looks(capture, start, stop)
     if not looks.any():
         return False
-    power, spectrum = np.abs(looks / np.abs(looks).max()) ** 2, _spectrum(looks)
-    is_steady = np.mean(power**2) < _EVEN_ENVELOPE[looks.dtype.kind] * np.mean(power) ** 2
-    if not is_steady and spectrum.mean() < _OVER_THE_FLOOR * np.quantile(spectrum, 0.1):
-        return False
-    is_tone = np.sort(spectrum)[-3 if capture.is_complex else -6 :].sum() > 0.8 * spectrum.sum()
-    return not unbroken or (_is_even(looks) and not is_tone)
+    power, spectrum = np.abs(looks / np.abs(looks).max()) ** 2, np.sort(_spectrum(looks))
+    unevenness = np.mean(power**2) / np.mean(power) ** 2 / _UNEVENNESS_OF_NOISE[looks.dtype.kind]
+    without_spur = spectrum[: -3 if capture.is_complex else -6]
+    stands_out = without_spur.mean() > 1.5 * np.median(spectrum) or spectrum.mean() > 10 * np.quantile(spectrum, 0.1)
+    if not (unevenness < 0.875 or stands_out) or not unbroken:
+        return bool(unevenness < 0.875 or stands_out)
+    spectra = np.array([_spectrum(look) for look in looks])
+    # Chirps and hops move about, but keep their envelope.
+    is_same = unevenness < 0.6 or spectra.min(axis=0).sum() > 0.3 * spectra.mean(axis=0).sum()
+    return bool(is_same and _is_even(looks) and without_spur.sum() > 0.2 * spectrum.sum())

@@ -22,7 +22,7 @@ from gpufp.dataset import (
 )
 from gpufp.dataset.accounting import NO_BURST
 from gpufp.dataset.dataset import MOST_SEARCHED
-from gpufp.dataset.kinds import Asked, learned
+from gpufp.dataset.learning import Asked, learned
 from gpufp.device import Backend, select_backend
 from gpufp.errors import UsageError
 from gpufp.jobs.gathering import cutting_for, model_of

@@ -64,13 +64,13 @@ def test_the_carrier_is_absolute_at_any_rate_and_centre(band):
 
 
 def test_a_burst_of_no_known_kind_is_said_to_be(band):
-    x = traffic(2, length=60_000, symbol=4, every=150_000)[0]
+    x = traffic(2, length=6000, symbol=20, every=15_000)[0]
     assert gathered(x, band.cutting, labels=["new"], **TUNING).reception.kind.tolist() == [-1, -1]
 
 
 def test_a_faint_neighbour_in_a_labelled_file_is_left_out():
     x = traffic(4, carrier=0.1, **NARROW)[0] + 0.05 * traffic(4, carrier=-0.2, **NARROW)[0][::-1].conj()
-    with pytest.warns(GpufpWarning, match="4 bursts are unlike"):
+    with pytest.warns(GpufpWarning, match="leaving out 4 of the bursts"):
         bursts = gathered(x, labels=["a"], **TUNING)
     np.testing.assert_allclose(carriers(bursts), [4.001e8] * 4, atol=700)
 
@@ -100,7 +100,9 @@ def test_a_capture_with_no_bursts_decides_nothing(channels):
     hiss = (noise(16_000).view(np.float32) * 100).astype(np.int16).reshape(-1, channels)
     wavfile.write("in/a/memo.wav", 8000, hiss)
     with pytest.warns(GpufpWarning, match="memo.wav: no burst"):
-        cutting = gathered("in").cutting
+        bursts = gathered("in")
+    cutting = bursts.cutting
+    assert len(bursts.x) == 6
     assert [kind.sample_rate for kind in cutting.kinds] == [1e6] and cutting.is_complex
 
 
