@@ -15,6 +15,7 @@ from gpufp.errors import FileError, UsageError
 from gpufp.jobs.judge import STRANGER
 from gpufp.models.labels import UNKNOWN
 from gpufp.tables.heard import Group, Heard, group_names
+from gpufp.tables.manifest_file import is_csv
 from gpufp.tables.saved import SavedTable, is_table, open_table
 
 _KEPT = ("start", "length", "group", "frequency", "bandwidth")
@@ -62,6 +63,8 @@ def label(
     {'garage': 57, 'porch': 40}
     """
     saved, path = _with_groups(table), Path(output)
+    if not is_csv(path):
+        raise FileError(path, "must end in .csv, as labels do. Name another output")
     if path.exists() and (is_table(path) or not overwrite):
         remedy = "Name another output" + (", or replace it with --overwrite" if not is_table(path) else "")
         raise FileError(path, f"already exists. {remedy}")
@@ -73,7 +76,7 @@ def label(
         if name is not None and str(name).strip() in ("", UNKNOWN):
             raise UsageError(f"{shown(name)} cannot name an emitter. Give {given} another name, or drop it")
         if labels.setdefault(group := _meant(given, known, table), name and str(name)) != (name and str(name)):
-            raise UsageError(f"{group} is given two fates; name it or drop it once")
+            raise UsageError(f"{group} is named or dropped twice; give it once")
     if keep_others or dropped or not pairs:
         labels = dict(zip(known, known, strict=True)) | labels
     if not any(labels.values()):
