@@ -178,13 +178,15 @@ class Search:
 
     def _with_names(self, spans: Spans) -> Spans:
         item, rows = self.item, self.item.source.labels
-        is_one_burst = item.samples <= 2 * self.cutting.segment or bool((spans.length > 0.8 * item.samples).any())
-        label, group = _names(item, is_one_burst and item.pieces == 1 and not item.is_live)
+        is_one_burst = (item.samples <= 2 * self.cutting.segment) | (spans.length > 0.8 * item.samples)
+        (label, alone), folder = _names(item, False), _names(item, item.pieces == 1 and not item.is_live)[1]
         has_spans, has_whole = any(row.start is not None for row in rows), any(row.start is None for row in rows)
         if not has_spans and (has_whole or item.folder_wins):
             spans.label[:] = None
         elif item.mark_labels and not has_whole:
             # Where spans name the emitters, what lies outside them is nobody's, whatever the folder is called.
             label = None
-        spans.label[~spans.label.astype(bool)], spans.group[~spans.group.astype(bool)] = label, group
+        has_group = spans.group.astype(bool)
+        spans.label[~spans.label.astype(bool)] = label
+        spans.group[~has_group], spans.group[~has_group & is_one_burst] = alone, folder
         return spans

@@ -1,21 +1,18 @@
 """`train`: a model from labelled captures, or from saved tables of their features."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from sklearn.base import clone
 
 from gpufp.dataset import (
-    Cutting,
     Dataset,
     Failure,
     Inputs,
@@ -26,18 +23,16 @@ from gpufp.dataset import (
     sort_options,
 )
 from gpufp.dataset.inputs import stamp_of
-from gpufp.dataset.label_matching import match_labels
 from gpufp.dataset.sources import each_input
 from gpufp.device import select_backend
-from gpufp.errors import FileError, GpufpWarning, UsageError
-from gpufp.features.feature_set import parse_ignore
+from gpufp.errors import FileError, UsageError
 from gpufp.jobs.gathering import Gathered, cutting_for, gather, model_of
+from gpufp.jobs.table_training import fit_on_tables
 from gpufp.recognition.evaluation import evaluate
 from gpufp.recognition.fingerprinter import Fingerprinter, load
 from gpufp.recognition.results import Evaluation
 from gpufp.tables.manifest_file import manifest_path
-from gpufp.tables.saved import SavedTable, check_comparable, is_table, open_table
-from gpufp.transforms.steady_state import Settings
+from gpufp.tables.saved import is_table
 
 _MOST_LISTED = 5
 
@@ -124,63 +119,6 @@ def _finished(path: Path, job: str, device: str) -> Fingerprinter:
     raise FileError(path, "already exists, and is not from this job. Name another output, or give --overwrite")
 
 
-def _relabelled(table: pa.Table, labels_file: Path) -> tuple[np.ndarray, np.ndarray]:
-    """A label is for a whole file, or for the rows whose middles lie in its span."""
-    files, file_of_row = np.unique(table["file"].to_numpy(), return_inverse=True)
-    middles = table["start"].to_numpy() + table["length"].to_numpy() // 2
-    labels, groups = np.full(len(table), None), table["group"].to_numpy().copy()
-    in_archives = [name.partition(".sigmf#") for name in files]
-    recordings = [(name + archive[:-1], member or None) for name, archive, member in in_archives]
-    by_file = np.split(np.argsort(file_of_row, kind="stable"), np.cumsum(np.bincount(file_of_row))[:-1])
-    for rows, marks in zip(by_file, match_labels(labels_file, recordings), strict=True):
-        for label, start, length, group, *_ in sorted(marks, key=lambda mark: mark.start is not None):
-            after = middles[rows] - (start or 0)
-            inside = rows[(after >= 0) & (after < (length or np.inf))]
-            labels[inside], groups[inside] = label, group or groups[inside]
-    return labels, groups
-
-
-def _check_trainable(table: SavedTable, model: Fingerprinter, given: dict[str, Any]) -> None:
-    request = table.manifest.request
-    if request["command"] != "extract":
-        raise FileError(table.path, "holds verdicts, not features. Give a table from gpufp extract, or captures")
-    if "model" in request:
-        raise FileError(table.path, "holds a model's own features, which another cannot learn from. Give the captures")
-    wanted = given | ({"ignore": parse_ignore(model.ignore)} if model.ignore else {})
-    for name, value in wanted.items():
-        is_own = name in model.get_params() and (name == "features" or name not in request)
-        if not is_own and (stored := request.get(name)) != value:
-            raise FileError(table.path, f"has {name} {stored}, not {value}. Extract again, or train on captures")
-
-
-def _fit_on_tables(
-    model: Fingerprinter, paths: Sequence[PathName], labels_file: PathName | None, given: dict[str, Any]
-) -> None:
-    tables = [open_table(path) for path in paths]
-    for saved in tables:
-        _check_trainable(saved, model, given)
-    check_comparable(tables)
-    manifest, table = tables[0].manifest, pa.concat_tables(saved.read() for saved in tables)
-    if labels_file:
-        labels, groups = _relabelled(table, Path(labels_file).absolute())
-    else:
-        labels, groups = table["label"].to_numpy(), table["group"].to_numpy()
-    has_label = np.array([label is not None for label in labels], bool)
-    if not has_label.any():
-        raise FileError(paths[0], f"has labels for 0 of its {len(table):,} rows. Give --labels FILE.csv")
-    if not has_label.all():
-        problem = f"{np.sum(~has_label):,} of {len(table):,} rows have no label and are left out"
-        warnings.warn(problem, GpufpWarning, stacklevel=3)
-    request, names = manifest.request, manifest.columns
-    values = np.stack([table[name].to_numpy()[has_label] for name in names], 1)
-    model.set_params(ignore=tuple(request["ignore"]), **{field.name: request[field.name] for field in fields(Settings)})
-    model.fit_features(values, names, labels[has_label].astype(str), groups[has_label].astype(str))
-    cutting = Cutting.from_dict(manifest.cutting)
-    rate, centre = (min(some, default=None) for some in manifest.tunings)
-    kinds = cutting.kinds or (replace(cutting.plain, sample_rate=rate, center_frequency=centre),)
-    model.acquisition_ = {"cutting": replace(cutting, kinds=kinds, converts=True).to_dict()}
-
-
 def train(
     inputs: Inputs,
     output: PathName | None = None,
@@ -223,7 +161,7 @@ def train(
     elif dataset is None:
         if asked.labels and not asked.labels_file:
             raise UsageError("a table takes its labels from a file; give its name")
-        _fit_on_tables(model, tables, asked.labels_file, given | asked.given())
+        fit_on_tables(model, tables, asked.labels_file, given | asked.given())
     elif add_to is None:
         fitted(model, bursts := bursts_for(model, dataset, asked, progress=progress))
     else:

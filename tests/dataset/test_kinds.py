@@ -75,6 +75,18 @@ def test_a_faint_neighbour_in_a_labelled_file_is_left_out():
     np.testing.assert_allclose(carriers(bursts), [4.001e8] * 4, atol=700)
 
 
+def test_a_table_of_narrow_bursts_keeps_their_carriers():
+    for seed, (name, carrier) in enumerate([("a", -0.2), ("b", 0.1)] * 2):
+        save(
+            f"{'known' if seed < 2 else 'later'}/{name}/x_400M_1Msps.cf32",
+            traffic(5, carrier=carrier, seed=seed, **NARROW)[0],
+        )
+    gpufp.extract("known", "features", features="moments", device="cpu")
+    model = gpufp.train("features", device="cpu").model
+    later = gpufp.read_bursts("later", like=model, device="cpu")
+    assert "".join(model.identify(later.x, later.reception).nearest) == "aaaaabbbbb"
+
+
 def test_a_cutting_survives_json(band):
     assert Cutting.from_dict(json.loads(json.dumps(band.cutting.to_dict()))) == band.cutting
 
