@@ -6,8 +6,9 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpufp import identify, train
 from gpufp.errors import GpufpWarning
+from gpufp.jobs.streaming import identify
+from gpufp.jobs.training import train
 from gpufp.simulate.recording import Recording, write_capture
 
 SAMPLE_RATE, CENTER_FREQUENCY = 2e6, 1622e6
