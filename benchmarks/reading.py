@@ -90,6 +90,19 @@ def opening(folder: Path) -> Iterator[Row]:
         yield f"Open 100 GB, {kind} {dtype}", "1 MB", *times
 
 
+def spans(folder: Path) -> Iterator[Row]:
+    capture = open_capture(write_capture(folder, "raw", "cs16", 4 * SAMPLES)[0])
+    starts = np.arange(0, SAMPLES, 2048)
+    out = np.empty((len(starts), 4096), np.uint8)
+
+    def one_by_one() -> None:
+        for start, row in zip(starts.tolist(), out, strict=True):
+            capture.read_raw(start, start + 1024, row)
+
+    times = best_of(partial(capture.read_spans, starts, 1024, out), one_by_one)
+    yield f"Read {len(starts):,} bursts of a crowded capture", "A call for each", *times
+
+
 def annotations(folder: Path) -> Iterator[Row]:
     many, few = (write_capture(folder, "sigmf", "cs16", 10**6, count)[0] for count in (100_000, 10_000))
     times = best_of(lambda: open_capture(many).annotations, lambda: open_capture(few).annotations)
@@ -114,7 +127,7 @@ def small_files(folder: Path) -> Iterator[Row]:
 def main() -> None:
     print("| Job | Against | gpufp, ms | Other, ms | Time ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for measure in (reading, opening, annotations, small_files):
+        for measure in (reading, opening, spans, annotations, small_files):
             for job, against, ours, theirs in measure(Path(folder)):
                 print(
                     f"| {job} | {against} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {ours / theirs:.2f} |", flush=True

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +27,7 @@ _COLUMNS = {
     **dict.fromkeys(("length", "samplecount"), "length"),
     **{name: name for name in ("group", "frequency", "bandwidth")},
 }
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
-_DECIMAL = re.compile(r"\+?(\d{1,19})(?:[.,](\d{0,19}))?(?:[eE]\+?(\d{1,2}))?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
 
 
 class LabelRow(NamedTuple):
@@ -125,7 +125,14 @@ def _read_rows(path: Path, text: str, header: _Header) -> dict[str, list[LabelRo
         raise FileError(path, "has no rows with a file and a label. Add some under the header")
     warn_of_lookalikes(path, "labels", (row.label for unique in found.values() for row in unique))
     warn_of_lookalikes(path, "groups", (row.group for unique in found.values() for row in unique))
-    return {file: list(unique) for file, unique in found.items()}
+    return {file: _with_telling_bands(list(unique)) for file, unique in found.items()}
+
+
+def _with_telling_bands(rows: list[LabelRow]) -> list[LabelRow]:
+    """A band that all of a file's rows share parts no bursts. It is a note, and may not even be in hertz."""
+    if rows[0].bandwidth is None or len({(row.frequency, row.bandwidth) for row in rows}) > 1:
+        return rows
+    return [row._replace(frequency=None, bandwidth=None) for row in rows]
 
 
 def _band(row: dict[str, str]) -> tuple[float, ...]:
@@ -143,13 +150,14 @@ def _count(path: Path, line: int, column: str, cell: str) -> int | None:
         return None
     if cell.isdecimal() and len(cell) < 19:
         return int(cell)
-    if (grouped := _GROUPED.fullmatch(cell)) and len(cell) < 24:
-        return int(re.split(r"[.,]", cell.replace(grouped[1], ""))[0])
-    if number := _DECIMAL.fullmatch(cell):
-        whole, fraction, exponent = number.groups("0")
-        value = Decimal(f"{whole}.{fraction}e{exponent}")
-        if int(exponent) > len(fraction) and fraction.strip("0") and "E+" in cell:
-            raise FileError(path, f"line {line}: {column} is {cell}, which a spreadsheet rounded. Show all its digits")
-        if value == int(value) and value < 2**63:
+    with suppress(ArithmeticError):
+        value = Decimal(
+            (cell.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(cell)) else cell).replace(",", ".")
+        )
+        if 0 <= value < 2**63 and value == value.to_integral_value():
+            if re.search(r"[.,]0*[1-9]\d*E\+", cell) and int(value.as_tuple().exponent) > 0:
+                raise FileError(
+                    path, f"line {line}: {column} is {cell}, which a spreadsheet rounded. Show all its digits"
+                )
             return int(value)
     raise FileError(path, f"line {line}: {column} is {shown(cell)}; give a whole number of samples, 0 or more")

@@ -21,15 +21,21 @@ _RECORDER_HINT = re.compile(r"gqrx_|sigdigger_|e\+|iq\.wav")
 # URH separates its fields with hyphens, and writes the decimal point as an underscore.
 _URH = re.compile(r"-(\d+(?:_\d{1,9})?)([kmg]?)hz-(\d+(?:_\d{1,9})?)([kmg]?)sps")
 _HINT = re.compile(r"\d(?:[km]|g?hz|g?sps)")
+_TAGS = {
+    **dict.fromkeys(("sr", "fs", "rate", "srate", "samprate", "samplerate"), "rate"),
+    **dict.fromkeys(("f", "fc", "cf", "freq"), "frequency"),
+    **dict.fromkeys(("bw", "bandwidth", "span", "offset", "cfo", "shift", "deviation", "tone"), "other"),
+}
 _FIELD = re.compile(
-    r"(?<![a-z\d])(?<!\d[.,])(?:(sr|fs|rate|fc|cf|freq|f|bw)[=_]?)?(\d{1,15}(?:[.,]\d{1,15})?)"
-    r"([kmg]?)(hz|sps)?(?![a-z\d])"
+    rf"(?<![a-z\d])(?<!\d[.,])(?:({'|'.join(_TAGS)})[=_]?)?(\d{{1,15}}(?:[.,]\d{{1,15}})?)([kmg]?)(hz|sps)?"
+    r"(?![a-z\d]|[_-]bw(?![_=]?\d))"
 )
 # A whole number and a mark just before a field could be the field's own start: 433_92MHz, 2_4Msps, 2-4GHz.
 _WHOLE_PART = re.compile(r"(?<![\d.,])(?<!\d[-_:])(0|[1-9]\d{0,3})[-_]$")
 _ISM_BANDS = ("315", "433", "434", "868", "869", "915")
 _RTL_433 = re.compile(r"_([1-9]\d{1,3}\.\d{1,9})M_([2-9]\d\d|[1-9]\d{3})k\.cu8$")
-_BARE_MEGAHERTZ = re.compile(r"(?<![A-Za-z\d])\d{3,4}M|\d\.\d+M")
+# These are never sent below 100 MHz, so a lesser frequency in their names is a bandwidth.
+_PROTOCOL = re.compile(r"(?<![a-z])(wi-?fi|wlan|lte|lora|ble|bluetooth|zigbee)(?![a-z])")
 
 _DAY, _HOUR = r"(\d{4})-?(\d\d)-?(\d\d)", r"(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)"
 # Other names hold local time, with no zone: those of SDR++, URH and osmocom_fft among them.
@@ -89,17 +95,25 @@ def _in_fields(name: str, lower: str, is_raw: bool) -> tuple[float | None, float
     if (usual := _RTL_433.search(name)) and usual.start() < hint.start():
         return float(usual[2]) * 1e3, _scaled(usual[1], "m")
     found: dict[str, set[float | None]] = {"rate": set(), "frequency": set(), "k": set(), "m": set(), "g": set()}
+    widest = 0.0
     for match in _FIELD.finditer(lower):
         tag, number, prefix, unit = match.groups("")
-        if tag == "bw" or not (prefix or unit):
+        if not (prefix or unit):
             continue
-        is_rate = unit == "sps" or tag in ("sr", "fs", "rate")
+        if _TAGS.get(tag) == "other":
+            widest = max(widest, _scaled(number, prefix))
+            continue
+        is_rate = unit == "sps" or _TAGS.get(tag) == "rate"
         kind = "rate" if is_rate else "frequency" if unit or tag else prefix
         found[kind].add(_value(lower[: match.start()], number, prefix, is_rate or kind == "k"))
     # A bare letter is rtl_433's way only beside its partner. Alone it may count bursts (10k) or metres (3m).
     rates, frequencies = found["rate"], found["frequency"]
-    is_megahertz = bool(_BARE_MEGAHERTZ.search(name)) and not found["g"]
-    if not frequencies and ((is_megahertz and (is_raw or rates)) or (found["k"] and _is_rtl_433(name, lower))):
+    lowest = max(widest, 100e6 if _PROTOCOL.search(lower) else 0)
+    frequencies = {value for value in frequencies if value is None or value >= lowest}
+    # It may also be a rate, as in wifi_20M, unless no common radio samples that fast or another rate is stated.
+    is_high = all(value and (value > 250e6 or (rates and value > 87e6)) for value in found["m"])
+    is_megahertz = is_high and (is_raw or rates) and not found["g"] and re.search(r"\dM(?![A-Za-z])", name)
+    if not frequencies and (is_megahertz or (found["k"] and _is_rtl_433(name, lower))):
         frequencies = found["m"]
     if not rates and (frequencies or (is_raw and lower.endswith((".cu8", ".data")))):
         rates = {rate if rate and rate >= 200e3 else None for rate in found["k"]}
@@ -117,7 +131,7 @@ def _value(before: str, number: str, prefix: str, is_rate: bool) -> float | None
         return _scaled(number if is_rate else f"{whole[1]}.{number}", prefix)
     # A number that ends a word counts something, as in dev3_433MHz and dev1_2Msps. But there is also wifi2_4GHz.
     word = re.split(r"[^a-z]", before[: whole.start()])[-1]
-    is_counter = word not in ("", "sr", "fs", "rate", "fc", "cf", "freq", "f") and number[0] != "0"
+    is_counter = word not in ("", *_TAGS) and number[0] != "0"
     return _scaled(number, prefix) if is_counter and (is_rate or len(number) == 3) else None
 
 

@@ -87,9 +87,15 @@ def _is_model(file: Path) -> bool:
 
 
 def _table_facts(file: Path) -> dict[str, Any] | None:
+    from gpufp.captures.problems import warn
     from gpufp.tables.saved import is_table, open_table
 
-    return {"file": str(file)} | open_table(file).manifest.describe() if is_table(file) else None
+    if not is_table(file):
+        return None
+    table = open_table(file)
+    if not table.is_intact():
+        warn(file, "has been changed or damaged since it was written, so this may no longer describe its rows")
+    return {"file": str(file)} | table.manifest.describe()
 
 
 def _facts(capture: "Capture") -> dict[str, Any]:
