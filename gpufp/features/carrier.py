@@ -6,8 +6,9 @@ import numpy as np
 
 from gpufp.device import CPU, Array
 from gpufp.features import keying
-from gpufp.features.baseband import smooth_spectrum, wrapped
+from gpufp.features.baseband import TINY, smooth_spectrum, wrapped
 from gpufp.features.blind_carrier import blind_carrier
+from gpufp.features.chirps import Chirps, dechirp, learn_chirps
 from gpufp.features.family import Batch, Block, Family
 from gpufp.features.impairments import Gauge
 from gpufp.features.projection import Projection, biases_of
@@ -21,6 +22,10 @@ _LAGS = 24
 _LEAST_NOISE = 1e-6
 _BLIND_LOSS = 16
 """Times the variance that a known waveform would give. It is a tone's; modulation adds noise of its own."""
+_CHIRP_ROWS = 24
+_UNLIKE = 0.3
+"""A burst that matches less than this share as well as those of training may hold other symbols."""
+_UNFITTED: dict[str, Any] = {"is_keyed": False, "waveforms": [], "biases": None, "chirps": None, "typical": 0.0}
 
 
 class Carrier(Family):
@@ -32,17 +37,28 @@ class Carrier(Family):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.restore({"is_keyed": False, "waveforms": [], "biases": None})
+        self.restore(_UNFITTED)
 
     def fit(self, training: "Training") -> None:
         is_keyed = training.keying is not None
-        waveforms = [] if is_keyed else training.waveforms.state()
-        self.restore({"is_keyed": is_keyed, "waveforms": waveforms, "biases": None})
-        if self.correction and training.pool.emitters is not None:
-            aligned = training.aligned
-            carriers = aligned.offset[:, None] + self.correction(aligned, CPU)
-            biases = biases_of(carriers, aligned.which, training.pool.emitters, len(waveforms))
-            self.restore(self.state() | {"biases": biases})
+        self.restore(_UNFITTED | {"is_keyed": is_keyed, "waveforms": [] if is_keyed else training.waveforms.state()})
+        if not self.correction:
+            return
+        aligned, pool = training.aligned, training.pool
+        carriers = aligned.offset + self.correction(aligned, CPU)[:, 0]
+        biases = np.zeros((len(self.waveforms), 1), np.float32)
+        if pool.emitters is not None:
+            biases = biases_of(carriers[:, None], aligned.which, pool.emitters, len(biases))
+        carriers -= biases[aligned.which, 0]
+
+        some, typical = pool.rows[:_CHIRP_ROWS], float(np.median(carriers))
+        if chirps := learn_chirps(self.waveforms[0], some[:4], float(np.median(aligned.match))):
+            # Chirps have a zero of their own, which is the same in every table.
+            ideal = dechirp(some, chirps, np.ones(len(some), bool), CPU).offset
+            turns = np.exp(2j * np.pi * chirps.chips * (carriers[:_CHIRP_ROWS] - ideal))
+            gap = (np.angle(turns.sum()) + np.median(np.angle(turns / turns.sum()))) / (2 * np.pi * chirps.chips)
+            biases, typical = biases + gap, typical - float(gap)
+        self.restore(self.state() | {"biases": biases, "chirps": chirps, "typical": typical})
 
     def blocks(self) -> dict[str, Block]:
         return {
@@ -58,14 +74,25 @@ class Carrier(Family):
             aligned = batch.aligned(self.waveforms)
             carrier, noise = wrapped(aligned.offset + self.correction(aligned, backend)[:, 0]), aligned.noise
             variance = noise * backend.constant(_variances, self.correction, self.waveforms)[aligned.which]
+            if self.chirps:
+                carrier, variance = self._of_new_symbols(batch, aligned.match, carrier, variance)
         else:
             rows = batch.rows[:, : keying.LONGEST]
             carrier, lags = blind_carrier(rows, backend, _LAGS)
             floor = xp.sort(smooth_spectrum(lags, _LAGS, 2 * _LAGS, backend), axis=1)[:, _LAGS // 2]
             noise = floor / xp.maximum(lags[:, 0].real - floor, 1e-3)
-            variance = noise * (_BLIND_LOSS * 6 / (2 * np.pi) ** 2 / float(rows.shape[1]) ** 3)
+            variance = noise * (_BLIND_LOSS * _tone_variance(rows.shape[1]))
         snr_db = -10 * xp.log10(noise + _LEAST_NOISE)
         return xp.stack([carrier, variance, snr_db], axis=1).astype(np.float32, copy=False)
+
+    def _of_new_symbols(self, batch: Batch, match: Array, carrier: Array, variance: Array) -> tuple[Array, Array]:
+        assert self.chirps
+        xp, chips = batch.backend.xp, self.chirps.chips
+        found = dechirp(batch.rows, self.chirps, match < _UNLIKE * self.waveforms[0].enough, batch.backend)
+        is_better = found.match > 2 * match
+        nearest = wrapped((found.offset - self.typical) * chips) / chips + self.typical
+        spread = _tone_variance(chips * self.chirps.symbols) / (found.match + TINY)
+        return xp.where(is_better, nearest, carrier), xp.where(is_better, spread, variance)
 
     def row_bytes(self, length: int) -> int:
         return self.waveforms.row_bytes(length) if self.waveforms else keying.row_bytes(length)
@@ -75,12 +102,20 @@ class Carrier(Family):
 
     def state(self) -> dict[str, Any]:
         biases = self.correction and self.correction.biases
-        return {"is_keyed": self.is_keyed, "waveforms": self.waveforms.state(), "biases": biases}
+        chirps = {"chirps": self.chirps and list(self.chirps), "typical": self.typical}
+        return {"is_keyed": self.is_keyed, "waveforms": self.waveforms.state(), "biases": biases} | chirps
 
     def restore(self, state: dict[str, Any]) -> None:
         self.is_keyed, self.waveforms = state["is_keyed"], Waveforms.from_state(state["waveforms"])
+        chirps, self.typical = state["chirps"], state["typical"]
+        self.chirps = Chirps(*chirps) if chirps else None
         corrections = [Gauge(waveform, 0).offset_correction[:, None] for waveform in self.waveforms]
         self.correction = Projection.of(corrections, state["biases"]) if corrections else None
+
+
+def _tone_variance(length: int) -> float:
+    """Of a tone's frequency at 0 dB, by Cramér and Rao."""
+    return 6 / (2 * np.pi) ** 2 / length**3
 
 
 def _variances(correction: Projection, waveforms: Waveforms) -> np.ndarray:

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpufp.device import Array, Backend
-from gpufp.features.baseband import TINY, analytic, wrapped
+from gpufp.device import CPU, Array, Backend, Kernel
+from gpufp.features.baseband import TINY, analytic, power, tones, wrapped
+from gpufp.features.launching import launch_rows
 
 LONGEST = 16384
+_KEYING = Kernel("keying", "measure_keying")
 _MOST_PULSES = 32
-_SMOOTHING = 4
-_LEAST_WIDTH = 6
-_LEAST_SHARE = 0.8
-_CONTRAST, _COHERENCE = 0.35, 0.8
-"""A keyed burst's gaps hold less than this share of its amplitude, and its pulses are this much like one tone."""
-_MOST_DUTY = 0.85
-"""The nulls of phase keying leave more than this."""
+_SMOOTHING = 6
+"""Samples that are summed at the carrier, which lifts a pulse 8 dB out of the noise. No pulse is shorter."""
+_ROUNDS = 3
+_MOST_NOISE, _MOST_RIPPLE, _LEAST_COHERENCE, _LEAST_GAP = 0.5, 0.04, 0.8, 0.5
+"""Keyed pulses stand out, are flat, are one tone, and have gaps of this share of their length. Phase keying has mere nulls."""
 _SAME_LENGTH = 1.2
 """Pulses or periods up to this many times the shortest are the same symbol."""
 _PERIODS = 6
@@ -26,6 +26,7 @@ class Keying(NamedTuple):
     """For each row. Times are in samples and frequencies in cycles a sample. NaN where there are too few pulses."""
 
     is_keyed: Array
+    """1 or 0."""
     carrier: Array
     carrier_variance: Array
     noise: Array
@@ -40,96 +41,91 @@ class Keying(NamedTuple):
     """The frequency of the first pulse, less that of the next three."""
 
 
-def _running(values: Array, backend: Backend) -> Array:
-    """Column k is the sum of the first k values."""
-    sums = backend.xp.zeros((len(values), values.shape[1] + 1), values.dtype)
-    sums[:, 1:] = values.cumsum(axis=1)
-    return sums
-
-
-def _mean(values: Array, weights: Array) -> Array:
-    return (values * weights).sum(axis=1) / (weights.sum(axis=1) + TINY)
-
-
-def _edges(level: Array, backend: Backend) -> tuple[Array, Array, Array]:
-    """[row, pulse] instants at which `level` rises through 0 and falls again, and which of those pulses are whole."""
-    xp, (count, length) = backend.xp, level.shape
-    is_on = level > 0
-    rises, falls = is_on[:, 1:] & ~is_on[:, :-1], is_on[:, :-1] & ~is_on[:, 1:]
-    number = rises.cumsum(axis=1, dtype=np.int32)
-    places, instants = xp.zeros((2, count, _MOST_PULSES + 2), np.int32), []
-    for is_edge, table in zip((rises, falls), places, strict=True):
-        table[xp.arange(count)[:, None], xp.minimum(number, _MOST_PULSES + 1) * is_edge] = xp.arange(length - 1)
-        before, after = (xp.take_along_axis(level, table[:, 1:-1] + step, axis=1) for step in (0, 1))
-        instants.append(table[:, 1:-1] + xp.clip(before / (before - after + TINY), 0, 1).astype(np.float64))
-    return instants[0], instants[1], instants[1] - instants[0] >= _LEAST_WIDTH
-
-
-def _shortest(lengths: Array, is_valid: Array, backend: Backend) -> Array:
-    """The mean of the shortest kind that occurs twice, so that one broken pulse changes nothing. Else the shortest."""
-    xp = backend.xp
-    lengths = xp.where(is_valid, lengths, 1e9)
-    is_alike = (lengths[:, None] <= _SAME_LENGTH * lengths[..., None]) & (lengths[:, None] >= lengths[..., None])
-    rank = lengths + 1e6 * (is_alike.sum(axis=2) < 2)
-    least = xp.take_along_axis(lengths, rank.argmin(axis=1)[:, None], axis=1)
-    return _mean(lengths, is_valid & (lengths >= least) & (lengths <= _SAME_LENGTH * least))
-
-
 def measure_keying(rows: Array, backend: Backend) -> Keying:
-    xp = backend.xp
     rows = analytic(rows[:, :LONGEST], backend)
-    size, length = xp.abs(rows), rows.shape[1]
-    sums = _running(size, backend)
-    envelope = (sums[:, _SMOOTHING:] - sums[:, :-_SMOOTHING]) / _SMOOTHING
-    threshold = (envelope.mean(axis=1) + envelope.max(axis=1)) / 2
-    for _ in range(3):
-        is_on = envelope > threshold[:, None]
-        low, high = _mean(envelope, ~is_on), _mean(envelope, is_on)
-        threshold = (low + high) / 2
-    rises, falls, is_whole = _edges(envelope - threshold[:, None], backend)
-    pulses, width = is_whole.sum(axis=1), _shortest(falls - rises, is_whole, backend)
-    period = _shortest(rises[:, 1:] - rises[:, :-1], is_whole[:, 1:] & is_whole[:, :-1], backend)
-
-    # Every pulse is read over the shortest one's width, since a long pulse, which is a bit, drifts further.
-    first = rises + _SMOOTHING / 2 + width[:, None] / 16
-    lag = xp.maximum(width / 4, 1).astype(np.int32)[:, None]
-    span = xp.maximum(width[:, None] * 7 / 8 - lag, 2)
-    bounds = [xp.clip(first + share * span, 0, length - 1).astype(np.int32) for share in (0, 0.5, 1)]
-
-    def halves(products: Array) -> Array:
-        """[half, row, pulse] sums."""
-        running = _running(products, backend)
-        start, middle, end = (xp.take_along_axis(running, bound, axis=1) * is_whole for bound in bounds)
-        return xp.stack([middle - start, end - middle])
-
-    later = xp.take_along_axis(rows, xp.minimum(xp.arange(length, dtype=np.int32) + lag, length - 1), axis=1)
-    early, late = halves(later * rows.conj())
-    turns, lag = early + late, lag[:, 0]
-    # From all that is on, so that a row without a whole pulse has a carrier too.
-    steps = (rows[:, 1:] * rows[:, :-1].conj())[:, 1 : 1 + is_on.shape[1]]
-    rough = xp.angle((steps * is_on).sum(axis=1)) / (2 * np.pi)
-    carrier = wrapped(rough + (pulses > 0) * wrapped(xp.angle(turns.sum(axis=1)) / (2 * np.pi) - rough * lag) / lag)
-    coherence = xp.abs(turns.sum(axis=1)) / (halves(size**2).sum(axis=(0, 2)) + TINY)
-
-    def difference(one: Array, other: Array) -> Array:
-        return xp.angle(one.sum(axis=1) * other.sum(axis=1).conj()) / (2 * np.pi * lag)
-
-    noise = 4 / np.pi * low**2 / (high**2 + TINY)
-    variance = noise / (xp.maximum(pulses, 1) * lag * (2 * np.pi * span[:, 0]) ** 2)
-    duty = ((falls - rises) * is_whole).sum(axis=1) / (falls.max(axis=1) - rises[:, 0] + TINY)
-    is_keyed = (low < _CONTRAST * high) & (coherence > _COHERENCE) & ((pulses == 1) | (duty < _MOST_DUTY))
-    measures = (
-        xp.where(pulses > 0, width, np.nan),
-        xp.where(pulses > _PERIODS, period, np.nan),
-        xp.where(pulses > 0, difference(early, late), np.nan),
-        xp.where((pulses > 1) & is_whole[:, 0], difference(turns[:, :1], turns[:, 1:4]), np.nan),
-    )
-    return Keying(is_keyed, carrier, variance, noise, *measures)
+    if not backend.has_kernels:
+        return Keying(*np.array(_measure(rows), np.float32))
+    found, length = backend.xp.empty((len(Keying._fields), len(rows)), np.float32), rows.shape[1]
+    launch_rows(_KEYING, rows, length, 2 * length, backend, found, limit=False)
+    return Keying(*found)
 
 
 def row_bytes(length: int) -> int:
     return 96 * min(length, LONGEST) + 16 * _MOST_PULSES**2
 
 
-def are_keyed(keying: Keying) -> bool:
-    return bool(keying.is_keyed.mean() >= _LEAST_SHARE)
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (values * weights).sum(axis=1) / (weights.sum(axis=1) + TINY)
+
+
+def _edges(level: np.ndarray) -> np.ndarray:
+    """[rise or fall, row, pulse] instants at which `level` passes 0. They are 0 where there is none."""
+    is_on = level > 0
+    rises, falls = is_on[:, 1:] & ~is_on[:, :-1], is_on[:, :-1] & ~is_on[:, 1:]
+    number = rises.cumsum(axis=1, dtype=np.int32)
+    instants = np.zeros((2, len(level), _MOST_PULSES))
+    for is_edge, table in zip((rises, falls), instants, strict=True):
+        rows, places = np.nonzero(is_edge & (number > 0) & (number <= _MOST_PULSES))
+        before, after = level[rows, places], level[rows, places + 1]
+        table[rows, number[rows, places] - 1] = places + before / (before - after)
+    return instants
+
+
+def _shortest(lengths: np.ndarray, is_valid: np.ndarray) -> np.ndarray:
+    """The mean of the shortest kind that occurs twice, so that one broken pulse changes nothing. Else the shortest."""
+    lengths = np.where(is_valid, lengths, 1e9)
+    is_alike = (lengths[:, None] >= lengths[..., None]) & (lengths[:, None] <= _SAME_LENGTH * lengths[..., None])
+    least = (lengths + 1e5 * (is_alike.sum(axis=2) < 2)).argmin(axis=1)
+    return _mean(lengths, is_valid & is_alike[np.arange(len(lengths)), least])
+
+
+def _measure(rows: np.ndarray) -> Keying:
+    powers = power(rows)
+    stressed = rows * np.sqrt(powers)
+    rough = np.angle((stressed[:, 1:] * stressed[:, :-1].conj()).sum(axis=1)) / (2 * np.pi)
+    centred, length = rows * tones(-rough, 0, rows.shape[1], CPU), rows.shape[1] - _SMOOTHING + 1
+    smooth = sum(centred[:, first : first + length] for first in range(_SMOOTHING)) / np.complex64(_SMOOTHING)
+    envelope = np.abs(smooth)
+    threshold = 0.9 * _mean(envelope, envelope)
+    for _ in range(_ROUNDS):
+        is_on = envelope > threshold[:, None]
+        high = _mean(envelope, is_on)
+        threshold = (_mean(envelope, ~is_on) + high) / 2
+    ripple = _mean(envelope**2, is_on) / (high**2 + TINY) - 1
+    powers = powers[:, _SMOOTHING // 2 :][:, :length]
+    quiet = _mean(powers, ~is_on)
+    noise = quiet / np.maximum(_mean(powers, is_on) - quiet, 1e-3)
+
+    rises, falls = _edges(envelope - threshold[:, None].astype(np.float32))
+    is_whole = falls - rises >= _SMOOTHING
+    is_pair = is_whole[:, 1:] & is_whole[:, :-1]
+    pulses, width, period = is_whole.sum(axis=1), _shortest(falls - rises, is_whole), _shortest(np.diff(rises), is_pair)
+
+    # Every pulse is read over the shortest one's width, since a long pulse, which is a bit, drifts further.
+    lag = np.maximum(width / 4, 1).astype(np.intp)
+    half = np.maximum((0.875 * width - lag) / 2, 1).astype(np.intp)
+    firsts = (rises + 1 + width[:, None] / 16).astype(np.intp)
+    bounds = np.minimum(firsts + np.arange(3)[:, None, None] * half[:, None], length)
+    later = np.take_along_axis(smooth, np.minimum(np.arange(length) + lag[:, None], length - 1), axis=1)
+
+    def halves(values: np.ndarray) -> np.ndarray:
+        running = np.pad(values, ((0, 0), (1, 0))).cumsum(axis=1, dtype=complex)
+        return np.diff(np.take_along_axis(running[None], bounds, axis=2), axis=0) * is_whole
+
+    def frequency(turns: np.ndarray, against: np.ndarray) -> np.ndarray:
+        return np.angle(turns.sum(axis=1) * against.sum(axis=1).conj()) / (2 * np.pi * lag)
+
+    early, late = halves(later * smooth.conj())
+    turns = early + late
+    coherence = np.abs(turns.sum(axis=1)) / (halves(envelope**2).real.sum(axis=(0, 2)) + TINY)
+    has_gaps = _mean(rises[:, 1:] - falls[:, :-1] - _LEAST_GAP * (falls - rises)[:, :-1], is_pair) >= 0
+    return Keying(
+        (noise < _MOST_NOISE) & (ripple < _MOST_RIPPLE) & (coherence > _LEAST_COHERENCE) & has_gaps,
+        wrapped(rough + (pulses > 0) * np.angle(turns.sum(axis=1)) / (2 * np.pi * lag)),
+        noise / (np.maximum(pulses, 1) * lag * (4 * np.pi * half) ** 2),
+        noise,
+        np.where(pulses > 0, width, np.nan),
+        np.where(pulses > _PERIODS, period, np.nan),
+        np.where(pulses > 0, frequency(early, late), np.nan),
+        np.where(is_whole[:, 0] & is_whole[:, 1:4].any(axis=1), frequency(turns[:, :1], turns[:, 1:4]), np.nan),
+    )

@@ -11,13 +11,18 @@ _STATIC_BYTES = 4096
 """Room for what a kernel declares itself."""
 
 
-def launch_rows(kernel: Kernel, rows: Array, length: int, cells: int, backend: Backend, *args: Any) -> None:
-    """Each block has `cells` complex numbers to work in, and loads `length` samples of its row without impulses."""
+def launch_rows(
+    kernel: Kernel, rows: Array, length: int, cells: int, backend: Backend, *args: Any, limit: bool = True
+) -> None:
+    """Each block has `cells` complex numbers to work in, and loads `length` samples of its row.
+
+    Impulses are cut down on the way, unless the rows are complex and `limit` is off.
+    """
     is_raw = rows.dtype.kind == "c"
     rows = backend.asarray(rows if is_raw else without_impulses(rows[:, :length], backend), np.complex64)
     fits = 8 * cells + _STATIC_BYTES <= backend.most_shared
     scratch = None if fits else backend.xp.empty((len(rows), cells), np.complex64)
     threads = 128 if cells <= 4096 else 256 if cells <= 12288 else 512
-    leading = rows, rows.shape[1], length, int(is_raw), cells, scratch
+    leading = rows, rows.shape[1], length, int(is_raw and limit), cells, scratch
     kernel = kernel if fits else kernel.specialised(SCRATCH=1)
     backend.launch(kernel, len(rows), threads, *leading, *args, shared=8 * cells * fits)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gpufp.features.training import Training
 
 _BLOCKS = {"timing": ("width", "period"), "pull": ("chirp", "warming")}
-_LEAST_SHARE = 0.8
+_LEAST_SHARE = 0.6
 
 
 class Pulses(Family):

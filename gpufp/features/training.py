@@ -14,7 +14,7 @@ from gpufp.features.discovery import FEWEST_BURSTS, SHORTEST, Pool, learn_wavefo
 from gpufp.features.waveform import LONGEST, Waveforms
 
 _POOL, _POOLED_EMITTERS = 384, 48
-_KEYING_ROWS = 96
+_KEYING_ROWS, _LEAST_KEYED = 96, 0.6
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Training:
     """The number of each row's emitter, through all the groups."""
     backend: Backend
 
-    def sample(self, most: int, longest: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Up to `most` rows, from emitters in turn, cut to a length that nine in ten reach; and their emitters."""
+    def sample(self, most: int, longest: int, share: float = 0.9) -> tuple[np.ndarray, np.ndarray | None]:
+        """Up to `most` rows, from emitters in turn, cut to a length that `share` of them reach; and their emitters."""
         lengths = np.repeat([rows.shape[1] for rows in self.groups], [len(rows) for rows in self.groups])
-        length = min(int(np.quantile(lengths, 0.1, method="higher")), longest)
+        length = min(int(np.quantile(lengths, 1 - share, method="higher")), longest)
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= length))
         if self.emitters is not None:
             emitters = self.emitters[chosen]
@@ -47,8 +47,8 @@ class Training:
     @cached_property
     def keying(self) -> keying.Keying | None:
         """The pulses of some of the bursts, if they are on-off keyed."""
-        found = keying.measure_keying(self.sample(_KEYING_ROWS, keying.LONGEST)[0], CPU)
-        return found if keying.are_keyed(found) else None
+        found = keying.measure_keying(self.sample(_KEYING_ROWS, keying.LONGEST, 0.5)[0], CPU)
+        return found if found.is_keyed.mean() >= _LEAST_KEYED else None
 
     @property
     def _is_enough(self) -> bool:
