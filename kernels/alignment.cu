@@ -96,7 +96,7 @@ INLINE Position find(const float2* row, int length, const Waveform& waveform, co
   return best;
 }
 
-extern "C" __global__ void __launch_bounds__(MOST_THREADS) align_rows(
+extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1) align_rows(
     const float2* __restrict__ rows, int pitch, int length, int raw, int cells, float2* scratch,
     const Waveform* __restrict__ waveforms, int count, const float2* __restrict__ tables, int steps, int work_cells,
     int longest, int* which, float* found, float2* residuals) {

@@ -13,7 +13,7 @@ INLINE float2 symbol(int value, float time, int chips) {
 
 extern "C" __global__ void __launch_bounds__(MOST_THREADS) chirp_carrier(
     const float2* __restrict__ rows, int pitch, int length, int raw, int cells, float2* scratch,
-    const bool* __restrict__ is_wanted, int chips, int symbols, int start, int reach, float* found) {
+    const bool* __restrict__ is_wanted, int chips, int symbols, int start, int reach, float centre, float* found) {
   if (!is_wanted[blockIdx.x]) return;
   float2* const row = workspace(scratch, cells);
   load_without_impulses(rows + (size_t)blockIdx.x * pitch, length, raw, row);
@@ -61,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) chirp_carrier(
   const int trial = highest(FRACTIONS * wholes * TURNS, [&](int i) { return height(i / TURNS, i % TURNS); }) / TURNS;
   const Peak peak = peak_frequency(TURNS, [&](int turn) { return height(trial, turn); });
   if (threadIdx.x) return;
-  found[blockIdx.x] = peak.frequency / chips;
+  found[blockIdx.x] = centre + wrapped(peak.frequency - centre * chips) / chips;
   found[gridDim.x + blockIdx.x] = peak.height / (energy * chips * symbols + TINY);
   found[2 * (size_t)gridDim.x + blockIdx.x] = (float)(trial / wholes) / FRACTIONS + trial % wholes - reach;
 }

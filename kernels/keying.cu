@@ -3,8 +3,9 @@
 // A block owns a row. Its workspace is the row and its smoothed copy. At the end a lane owns a pulse.
 #include "row.cuh"
 
-constexpr int PULSES = 32, SMOOTHING = 6, ROUNDS = 3, PERIODS = 6;
-constexpr float MOST_NOISE = .5f, MOST_RIPPLE = .04f, LEAST_COHERENCE = .8f, LEAST_GAP = .5f, SAME_LENGTH = 1.2f;
+constexpr int PULSES = 32, SMOOTHING = 6, ROUNDS = 3, PERIODS = 6, LONGEST_LAG = 64;
+constexpr float MOST_NOISE = .5f, MOST_RIPPLE = .04f, LEAST_COHERENCE = .8f;
+constexpr float LEAST_GAP = .5f, MOST_IN_GAP = .35f, SAME_LENGTH = 1.2f;
 
 INLINE float over_pulses(float value) { return warp_reduce(value, Sum()); }
 INLINE float2 over_pulses(float2 value) { return warp_reduce(value, Sum()); }
@@ -44,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   }
   block_sums(sizes);
 
-  float threshold = .9f * sizes[1] / (sizes[0] + TINY), ripple, noise;
+  float threshold = .9f * sizes[1] / (sizes[0] + TINY), ripple, noise, loud;
   for (int round = 0; round < ROUNDS; round++) {
     enum { COUNT, HIGH, SQUARES, LOUD, LOW, QUIET, SUMS };
     float sums[SUMS] = {};
@@ -57,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
     const float on = sums[COUNT] + TINY, off = length - sums[COUNT] + TINY, high = sums[HIGH] / on;
     threshold = (sums[LOW] / off + high) / 2;
     ripple = sums[SQUARES] / on / (high * high + TINY) - 1;
-    noise = sums[QUIET] / off / fmaxf(sums[LOUD] / on - sums[QUIET] / off, 1e-3f);
+    loud = sums[LOUD] / on, noise = sums[QUIET] / off / fmaxf(loud - sums[QUIET] / off, 1e-3f);
   }
   if (threadIdx.x >= 32) return;
 
@@ -80,10 +81,13 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   const bool is_pair = (wholes >> lane & 3) == 3;
   const float next = __shfl_down_sync(WHOLE_WARP, rise, 1);
   const float width = shortest(fall - rise, is_whole), period = shortest(next - rise, is_pair);
-  const bool has_gaps = over_pulses(is_pair ? next - fall - LEAST_GAP * (fall - rise) : 0) >= 0;
+  const float in_gap = is_pair ? power(row[int((fall + next) / 2) + SMOOTHING / 2]) - MOST_IN_GAP * loud : 0;
+  const float spare = is_pair ? next - fall - LEAST_GAP * (fall - rise) : 0;
+  const bool has_gaps = (over_pulses(spare) >= 0) & (over_pulses(in_gap) <= 0);
 
-  const int pulses = __popc(wholes), lag = fmaxf(width / 4, 1), half = fmaxf((.875f * width - lag) / 2, 1);
-  float2 early = zero(), late = zero();
+  const int pulses = __popc(wholes), lag = fminf(fmaxf(width / 4, 1), LONGEST_LAG), short_lag = min(lag, SMOOTHING);
+  const int half = fmaxf((.875f * width - lag) / 2, 1);
+  float2 early = zero(), late = zero(), short_turn = zero();
   float energy = 0;
   for (int pulse = 0; pulse < PULSES; pulse++) {
     if (!(wholes >> pulse & 1)) continue;
@@ -93,6 +97,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
       const float2 turn = times_conjugate(smooth[min(i + lag, length - 1)], smooth[i]);
       if (i < first + half) halves[0] = halves[0] + turn;
       else halves[1] = halves[1] + turn;
+      short_turn = short_turn + times_conjugate(smooth[min(i + short_lag, length - 1)], smooth[i]);
       energy += power(smooth[i]);
     }
     halves[0] = over_pulses(halves[0]), halves[1] = over_pulses(halves[1]);
@@ -101,10 +106,11 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   const float2 turn = early + late, all = over_pulses(turn), rest = over_pulses(lane && lane < 4 ? turn : zero());
   const float chirp = cycles(times_conjugate(over_pulses(early), over_pulses(late))) / lag;
   const float coherence = magnitude(all) / (over_pulses(energy) + TINY), none = __uint_as_float(0x7fc00000u);
+  const float nearer = cycles(over_pulses(short_turn)) / short_lag;
   if (lane) return;
   const float columns[] = {
       float(noise < MOST_NOISE && ripple < MOST_RIPPLE && coherence > LEAST_COHERENCE && has_gaps),
-      wrapped(rough + (pulses ? cycles(all) / lag : 0)),
+      wrapped(rough + (pulses ? nearer + wrapped(cycles(all) - nearer * lag) / lag : 0)),
       noise / (max(pulses, 1) * lag * (4 * PI * half) * (4 * PI * half)),
       noise,
       pulses ? width : none,

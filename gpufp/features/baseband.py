@@ -80,7 +80,7 @@ def autocorrelation(rows: Array, lags: int, backend: Backend) -> Array:
     return backend.fft.ifft(spectrum)[:, :lags] / rows.shape[1]
 
 
-def _lag_window(reach: int) -> np.ndarray:
+def lag_window(reach: int) -> np.ndarray:
     taper = np.hanning(reach + 2)
     window = np.correlate(taper, taper, "full")[reach + 1 :][:reach] / (taper @ taper)
     window[1:] *= 2
@@ -89,7 +89,7 @@ def _lag_window(reach: int) -> np.ndarray:
 
 def smooth_spectrum(lags: Array, reach: int, size: int, backend: Backend) -> Array:
     """Blackman and Tukey's estimate from the first `reach` lags. The window keeps it positive."""
-    return backend.xp.maximum(backend.fft.fft(lags[:, :reach] * backend.constant(_lag_window, reach), size).real, 0)
+    return backend.xp.maximum(backend.fft.fft(lags[:, :reach] * backend.constant(lag_window, reach), size).real, 0)
 
 
 def peak_frequency(spectrum: Array, backend: Backend) -> tuple[Array, Array]:

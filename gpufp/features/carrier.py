@@ -6,7 +6,7 @@ import numpy as np
 
 from gpufp.device import CPU, Array
 from gpufp.features import keying
-from gpufp.features.baseband import TINY, smooth_spectrum, wrapped
+from gpufp.features.baseband import TINY, smooth_spectrum
 from gpufp.features.blind_carrier import blind_carrier
 from gpufp.features.chirps import Chirps, dechirp, learn_chirps
 from gpufp.features.family import Batch, Block, Family
@@ -25,7 +25,7 @@ _BLIND_LOSS = 16
 _CHIRP_ROWS = 24
 _UNLIKE = 0.3
 """A burst that matches less than this share as well as those of training may hold other symbols."""
-_UNFITTED: dict[str, Any] = {"is_keyed": False, "waveforms": [], "biases": None, "chirps": None, "typical": 0.0}
+_UNFITTED: dict[str, Any] = {"is_keyed": False, "waveforms": [], "biases": None, "chirps": None}
 
 
 class Carrier(Family):
@@ -51,14 +51,14 @@ class Carrier(Family):
             biases = biases_of(carriers[:, None], aligned.which, pool.emitters, len(biases))
         carriers -= biases[aligned.which, 0]
 
-        some, typical = pool.rows[:_CHIRP_ROWS], float(np.median(carriers))
+        some = pool.rows[:_CHIRP_ROWS]
         if chirps := learn_chirps(self.waveforms[0], some[:4], float(np.median(aligned.match))):
             # Chirps have a zero of their own, which is the same in every table.
             ideal = dechirp(some, chirps, np.ones(len(some), bool), CPU).offset
             turns = np.exp(2j * np.pi * chirps.chips * (carriers[:_CHIRP_ROWS] - ideal))
             gap = (np.angle(turns.sum()) + np.median(np.angle(turns / turns.sum()))) / (2 * np.pi * chirps.chips)
-            biases, typical = biases + gap, typical - float(gap)
-        self.restore(self.state() | {"biases": biases, "chirps": chirps, "typical": typical})
+            biases, chirps = biases + gap, chirps._replace(centre=float(np.median(carriers) - gap))
+        self.restore(self.state() | {"biases": biases, "chirps": chirps})
 
     def blocks(self) -> dict[str, Block]:
         return {
@@ -72,7 +72,7 @@ class Carrier(Family):
             carrier, variance, noise = batch.keying.carrier, batch.keying.carrier_variance, batch.keying.noise
         elif self.correction:
             aligned = batch.aligned(self.waveforms)
-            carrier, noise = wrapped(aligned.offset + self.correction(aligned, backend)[:, 0]), aligned.noise
+            carrier, noise = aligned.offset + self.correction(aligned, backend)[:, 0], aligned.noise
             variance = noise * backend.constant(_variances, self.correction, self.waveforms)[aligned.which]
             if self.chirps:
                 carrier, variance = self._of_new_symbols(batch, aligned.match, carrier, variance)
@@ -90,9 +90,8 @@ class Carrier(Family):
         xp, chips = batch.backend.xp, self.chirps.chips
         found = dechirp(batch.rows, self.chirps, match < _UNLIKE * self.waveforms[0].enough, batch.backend)
         is_better = found.match > 2 * match
-        nearest = wrapped((found.offset - self.typical) * chips) / chips + self.typical
         spread = _tone_variance(chips * self.chirps.symbols) / (found.match + TINY)
-        return xp.where(is_better, nearest, carrier), xp.where(is_better, spread, variance)
+        return xp.where(is_better, found.offset, carrier), xp.where(is_better, spread, variance)
 
     def row_bytes(self, length: int) -> int:
         return self.waveforms.row_bytes(length) if self.waveforms else keying.row_bytes(length)
@@ -102,13 +101,12 @@ class Carrier(Family):
 
     def state(self) -> dict[str, Any]:
         biases = self.correction and self.correction.biases
-        chirps = {"chirps": self.chirps and list(self.chirps), "typical": self.typical}
-        return {"is_keyed": self.is_keyed, "waveforms": self.waveforms.state(), "biases": biases} | chirps
+        chirps = self.chirps and list(self.chirps)
+        return {"is_keyed": self.is_keyed, "waveforms": self.waveforms.state(), "biases": biases, "chirps": chirps}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.is_keyed, self.waveforms = state["is_keyed"], Waveforms.from_state(state["waveforms"])
-        chirps, self.typical = state["chirps"], state["typical"]
-        self.chirps = Chirps(*chirps) if chirps else None
+        self.chirps = Chirps(*state["chirps"]) if state["chirps"] else None
         corrections = [Gauge(waveform, 0).offset_correction[:, None] for waveform in self.waveforms]
         self.correction = Projection.of(corrections, state["biases"]) if corrections else None
 

@@ -27,11 +27,12 @@ class Chirps(NamedTuple):
     symbols: int
     start: int
     reach: int
+    centre: float = 0.0
+    """The carrier is taken to lie within half a bin of this."""
 
 
 class Dechirped(NamedTuple):
     offset: Array
-    """Cycles a sample, within half a bin of 0."""
     match: Array
     delay: Array
 
@@ -46,7 +47,7 @@ def learn_chirps(waveform: Waveform, rows: np.ndarray, match: float) -> Chirps |
     if not _CHIPS[0] <= chips <= _CHIPS[1] or symbols < _SYMBOLS[0] or waveform.bandwidth < 0.25:
         return None
     starts = waveform.start + np.arange(-1, 3) * chips // 4
-    tried = [_dechirp(rows, Chirps(chips, symbols, start, chips // 8)) for start in starts]
+    tried = [_dechirp(rows, Chirps(chips, symbols, int(start), chips // 8)) for start in starts]
     start, best = max(zip(starts, tried, strict=True), key=lambda pair: np.median(pair[1].match))
     found = Chirps(chips, symbols, round(start + np.median(best.delay)), min(waveform.near, chips // 8))
     return found if np.median(dechirp(rows, found, np.ones(len(rows), bool), CPU).match) > match / 2 else None
@@ -72,7 +73,7 @@ def _symbol(value: np.ndarray | int, time: np.ndarray, chips: int) -> np.ndarray
 
 
 def _dechirp(rows: np.ndarray, chirps: Chirps) -> Dechirped:
-    chips, symbols, start, reach = chirps
+    chips, symbols, start, reach, centre = chirps
     time, fractions, wholes = np.arange(chips), np.arange(_FRACTIONS) / _FRACTIONS, np.arange(-reach, reach + 1)
     pieces = cut_out(rows, np.full(len(rows), start), chips * symbols)[:, MARGIN:-MARGIN].reshape(-1, symbols, chips)
     peaks = power(CPU.fft.fft(pieces * _symbol(0, time, chips).conj(), _PADDING * chips)).argmax(axis=2) / _PADDING
@@ -90,4 +91,5 @@ def _dechirp(rows: np.ndarray, chirps: Chirps) -> Dechirped:
     trial = spectra.max(axis=2).argmax(axis=1)
     turn, height = peak_frequency(spectra[np.arange(len(rows)), trial], CPU)
     match = height / (power(pieces).sum(axis=(1, 2)) * chips * symbols + TINY)
-    return Dechirped(turn / chips, match, fractions[trial // len(wholes)] + wholes[trial % len(wholes)])
+    offset = centre + wrapped(turn - centre * chips) / chips
+    return Dechirped(offset, match, fractions[trial // len(wholes)] + wholes[trial % len(wholes)])

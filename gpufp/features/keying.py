@@ -14,8 +14,11 @@ _MOST_PULSES = 32
 _SMOOTHING = 6
 """Samples that are summed at the carrier, which lifts a pulse 8 dB out of the noise. No pulse is shorter."""
 _ROUNDS = 3
-_MOST_NOISE, _MOST_RIPPLE, _LEAST_COHERENCE, _LEAST_GAP = 0.5, 0.04, 0.8, 0.5
-"""Keyed pulses stand out, are flat, are one tone, and have gaps of this share of their length. Phase keying has mere nulls."""
+_MOST_NOISE, _MOST_RIPPLE, _LEAST_COHERENCE = 0.5, 0.04, 0.8
+"""Keyed pulses stand out, are flat, and are one tone."""
+_LEAST_GAP, _MOST_IN_GAP = 0.5, 0.35
+"""Shares of a pulse's length and of its power. Phase keying has mere dips."""
+_LONGEST_LAG = 64
 _SAME_LENGTH = 1.2
 """Pulses or periods up to this many times the shortest are the same symbol."""
 _PERIODS = 6
@@ -93,8 +96,8 @@ def _measure(rows: np.ndarray) -> Keying:
         threshold = (_mean(envelope, ~is_on) + high) / 2
     ripple = _mean(envelope**2, is_on) / (high**2 + TINY) - 1
     powers = powers[:, _SMOOTHING // 2 :][:, :length]
-    quiet = _mean(powers, ~is_on)
-    noise = quiet / np.maximum(_mean(powers, is_on) - quiet, 1e-3)
+    quiet, loud = _mean(powers, ~is_on), _mean(powers, is_on)
+    noise = quiet / np.maximum(loud - quiet, 1e-3)
 
     rises, falls = _edges(envelope - threshold[:, None].astype(np.float32))
     is_whole = falls - rises >= _SMOOTHING
@@ -102,11 +105,10 @@ def _measure(rows: np.ndarray) -> Keying:
     pulses, width, period = is_whole.sum(axis=1), _shortest(falls - rises, is_whole), _shortest(np.diff(rises), is_pair)
 
     # Every pulse is read over the shortest one's width, since a long pulse, which is a bit, drifts further.
-    lag = np.maximum(width / 4, 1).astype(np.intp)
+    lag = np.clip(width / 4, 1, _LONGEST_LAG).astype(np.intp)
     half = np.maximum((0.875 * width - lag) / 2, 1).astype(np.intp)
     firsts = (rises + 1 + width[:, None] / 16).astype(np.intp)
     bounds = np.minimum(firsts + np.arange(3)[:, None, None] * half[:, None], length)
-    later = np.take_along_axis(smooth, np.minimum(np.arange(length) + lag[:, None], length - 1), axis=1)
 
     def halves(values: np.ndarray) -> np.ndarray:
         running = np.pad(values, ((0, 0), (1, 0))).cumsum(axis=1, dtype=complex)
@@ -115,13 +117,22 @@ def _measure(rows: np.ndarray) -> Keying:
     def frequency(turns: np.ndarray, against: np.ndarray) -> np.ndarray:
         return np.angle(turns.sum(axis=1) * against.sum(axis=1).conj()) / (2 * np.pi * lag)
 
-    early, late = halves(later * smooth.conj())
+    def turns_over(lags: np.ndarray) -> np.ndarray:
+        later = np.take_along_axis(smooth, np.minimum(np.arange(length) + lags[:, None], length - 1), axis=1)
+        return halves(later * smooth.conj())
+
+    (early, late), short = turns_over(lag), np.minimum(lag, _SMOOTHING)
     turns = early + late
+    # Clipping and coloured noise move the rough carrier by more than the long lag can tell, so a short one comes first.
+    nearer = np.angle(turns_over(short).sum(axis=(0, 2))) / (2 * np.pi * short)
+    offset = nearer + wrapped(np.angle(turns.sum(axis=1)) / (2 * np.pi) - nearer * lag) / lag
     coherence = np.abs(turns.sum(axis=1)) / (halves(envelope**2).real.sum(axis=(0, 2)) + TINY)
     has_gaps = _mean(rises[:, 1:] - falls[:, :-1] - _LEAST_GAP * (falls - rises)[:, :-1], is_pair) >= 0
+    in_gaps = np.take_along_axis(powers, ((falls[:, :-1] + rises[:, 1:]) / 2).astype(np.intp), axis=1)
+    has_gaps &= _mean(in_gaps, is_pair) <= _MOST_IN_GAP * loud
     return Keying(
         (noise < _MOST_NOISE) & (ripple < _MOST_RIPPLE) & (coherence > _LEAST_COHERENCE) & has_gaps,
-        wrapped(rough + (pulses > 0) * np.angle(turns.sum(axis=1)) / (2 * np.pi * lag)),
+        wrapped(rough + (pulses > 0) * offset),
         noise / (np.maximum(pulses, 1) * lag * (4 * np.pi * half) ** 2),
         noise,
         np.where(pulses > 0, width, np.nan),

@@ -15,6 +15,7 @@ from gpufp.features.waveform import LONGEST, Waveforms
 
 _POOL, _POOLED_EMITTERS = 384, 48
 _KEYING_ROWS, _LEAST_KEYED = 96, 0.6
+_OFF, _LEAST_OFF = 0.25, 0.2
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Training:
     def keying(self) -> keying.Keying | None:
         """The pulses of some of the bursts, if they are on-off keyed."""
         found = keying.measure_keying(self.sample(_KEYING_ROWS, keying.LONGEST, 0.5)[0], CPU)
-        return found if found.is_keyed.mean() >= _LEAST_KEYED else None
+        # Runs of like symbols in BPSK can pass for pulses, but its waveform is never off.
+        is_never_off = self.waveforms and np.mean(np.abs(self.waveforms[0].samples) < _OFF) < _LEAST_OFF
+        return found if found.is_keyed.mean() >= _LEAST_KEYED and not is_never_off else None
 
     @property
     def _is_enough(self) -> bool:

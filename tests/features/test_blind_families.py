@@ -12,6 +12,11 @@ from tests.recognition.signals import columns, noise, received
 LEARNED = "reference,moments,constellation"
 
 
+@pytest.fixture(scope="module")
+def training():
+    return labelled_bursts(4, bursts=8, recordings=3, channel=Channel(snr_db=20, multipath=0.05))
+
+
 def moments(x):
     return columns(FeatureExtractor("moments", device="cpu").fit(x), x)
 
