@@ -106,6 +106,12 @@ def wrapped(frequencies: Array) -> Array:
     return (frequencies + 0.5) % 1 - 0.5
 
 
+def typical_turn(cycles: np.ndarray) -> float:
+    """The median of host values that wrap round at half a cycle."""
+    mean = np.angle(np.exp(2j * np.pi * cycles.astype(float)).sum()) / (2 * np.pi)
+    return float(mean + np.median(wrapped(cycles - mean)))
+
+
 def take_columns(values: Array, places: tuple[int, ...], backend: Backend) -> Array:
     """With no copy to the device, and no work if that is all of them."""
     is_all = places == tuple(range(values.shape[1]))

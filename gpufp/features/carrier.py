@@ -6,7 +6,7 @@ import numpy as np
 
 from gpufp.device import CPU, Array
 from gpufp.features import keying
-from gpufp.features.baseband import TINY, smooth_spectrum
+from gpufp.features.baseband import TINY, smooth_spectrum, typical_turn
 from gpufp.features.blind_carrier import blind_carrier
 from gpufp.features.chirps import Chirps, dechirp, learn_chirps
 from gpufp.features.family import Batch, Block, Family
@@ -55,8 +55,7 @@ class Carrier(Family):
         if chirps := learn_chirps(self.waveforms[0], some[:4], float(np.median(aligned.match))):
             # Chirps have a zero of their own, which is the same in every table.
             ideal = dechirp(some, chirps, np.ones(len(some), bool), CPU).offset
-            turns = np.exp(2j * np.pi * chirps.chips * (carriers[:_CHIRP_ROWS] - ideal))
-            gap = (np.angle(turns.sum()) + np.median(np.angle(turns / turns.sum()))) / (2 * np.pi * chirps.chips)
+            gap = typical_turn(chirps.chips * (carriers[:_CHIRP_ROWS] - ideal)) / chirps.chips
             biases, chirps = biases + gap, chirps._replace(centre=float(np.median(carriers) - gap))
         self.restore(self.state() | {"biases": biases, "chirps": chirps})
 

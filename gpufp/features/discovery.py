@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from gpufp.batching import map_batches
 from gpufp.device import CPU, Backend
 from gpufp.features.alignment import Aligned, align, cut_out, straighten
-from gpufp.features.baseband import TINY, autocorrelation, power, wrapped
+from gpufp.features.baseband import TINY, autocorrelation, power, typical_turn, wrapped
 from gpufp.features.blind_carrier import blind_carrier
 from gpufp.features.waveform import PLAUSIBLE, STEPS, Waveform, Waveforms, evidence
 
@@ -87,15 +87,22 @@ def learn_waveforms(pool: Pool) -> list[Waveform]:
 def settled(pool: Pool, waveforms: Sequence[Waveform]) -> Waveforms:
     """With their zero of frequency at the carrier, and a first search where the pool's rows lie."""
     aligned = pool.align(pool.rows, waveforms)
-    some = slice(_AVERAGED)
-    # A signal that fills the band has no centre to find, so its typical carrier is taken to lie at the rows' zero.
-    has_centre = pool.lags[1] > 0.05 * pool.lags[0]
-    carriers = blind_carrier(pool.rows[some], CPU).frequency if has_centre else 0
-    turns = np.exp(2j * np.pi * (carriers - aligned.offset[some]).astype(float))
-    shift = (np.angle(turns.sum()) + np.median(np.angle(turns * turns.sum().conj()))) / (2 * np.pi)
+    shift = _carrier_of(waveforms[0], pool, aligned)
     reach = pool.rows.shape[1] // 4
     near, enough = min(_near(aligned.delay), reach), 0.9 * float(np.quantile(aligned.match, 0.1))
     return Waveforms(replace(each.retuned(-shift), reach=reach, near=near, enough=enough) for each in waveforms)
+
+
+def _carrier_of(waveform: Waveform, pool: Pool, aligned: Aligned) -> float:
+    """Where the carrier lies on the waveforms' scale of frequency."""
+    # A signal that fills the band has no centre to find, so its typical carrier is taken to lie at the rows' zero.
+    has_centre = pool.lags[1] > 0.05 * pool.lags[0]
+    if has_centre and waveform.is_frequency_modulated:
+        # Midway between the lowest and highest tones, however unequally the bits use them.
+        steps = uniform_filter1d(waveform.fixed[1:] * waveform.fixed[:-1].conj(), max(int(pool.memory / 3), 1))
+        return float(np.quantile(np.angle(steps[waveform.weights[1:] > 0]), [0.1, 0.9]).mean() / (2 * np.pi))
+    carriers = blind_carrier(pool.rows[:_AVERAGED], CPU).frequency if has_centre else 0
+    return typical_turn(carriers - aligned.offset[:_AVERAGED])
 
 
 def _near(delays: np.ndarray) -> int:

@@ -22,7 +22,8 @@ def launch_rows(
     rows = backend.asarray(rows if is_raw else without_impulses(rows[:, :length], backend), np.complex64)
     fits = 8 * cells + _STATIC_BYTES <= backend.most_shared
     scratch = None if fits else backend.xp.empty((len(rows), cells), np.complex64)
-    threads = 128 if cells <= 4096 else 256 if cells <= 12288 else 512
+    # As few as keep 16 warps on a Hopper multiprocessor, whose shared memory holds four, two or one such blocks.
+    threads = 128 if cells <= 6912 else 256 if cells <= 14080 else 512
     leading = rows, rows.shape[1], length, int(is_raw and limit), cells, scratch
     kernel = kernel if fits else kernel.specialised(SCRATCH=1)
     backend.launch(kernel, len(rows), threads, *leading, *args, shared=8 * cells * fits)

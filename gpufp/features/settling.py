@@ -24,8 +24,6 @@ AMPLITUDE_NAMES = tuple(f"settling_amplitude_{knot:02}" for knot in range(len(_K
 NAMES = (*PHASE_NAMES, "settling_deviation", *AMPLITUDE_NAMES)
 _SPUR_BINS = 3
 _RIDGE = 1e-3
-_DIP, _MOST_DIPS = 0.35, 0.02
-_LEAST_FREEDOM = 16
 
 
 class Settling(Family):
@@ -42,7 +40,7 @@ class Settling(Family):
 
     def fit(self, training: "Training") -> None:
         reason = training.why_no_waveforms
-        if not reason and not all(map(_is_frequency_modulated, training.waveforms)):
+        if not reason and not all(waveform.is_frequency_modulated for waveform in training.waveforms):
             reason = "the bursts' common waveform is not frequency modulated"
         self.restore(
             {"waveforms": [] if reason else training.waveforms.state(), "biases": None, "stepped_aside": reason}
@@ -73,11 +71,6 @@ class Settling(Family):
         self.waveforms, self.stepped_aside = Waveforms.from_state(state["waveforms"]), state["stepped_aside"]
         solvers = [_solver(waveform, _spacing(self.waveforms[0])) for waveform in self.waveforms]
         self.given, self.projection = list(NAMES), Projection.of(solvers, state["biases"]) if solvers else None
-
-
-def _is_frequency_modulated(waveform: Waveform) -> bool:
-    sizes = np.abs(waveform.samples[waveform.weights > 0])
-    return waveform.freedom >= _LEAST_FREEDOM and np.mean(sizes < _DIP) < _MOST_DIPS
 
 
 def _spacing(waveform: Waveform) -> int:

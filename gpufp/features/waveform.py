@@ -23,6 +23,7 @@ _WIDE = 0.1
 _HUBER = 4.0
 """Times the mean size of the residual: beyond it a sample counts as an impulse."""
 _RIDGE = 1e-4
+_DIP, _MOST_DIPS, _LEAST_FREEDOM = 0.35, 0.02, 16
 
 
 def delayed(samples: np.ndarray, delays: np.ndarray) -> np.ndarray:
@@ -83,6 +84,11 @@ class Waveform:
         """Root mean square, about the centre of the spectrum."""
         likeness = abs(np.vdot(self.samples[:-1], self.samples[1:])) / (np.vdot(self.samples, self.samples).real + TINY)
         return float(min(np.sqrt(-2 * np.log(likeness + TINY)) / (2 * np.pi), 0.3))
+
+    @property
+    def is_frequency_modulated(self) -> bool:
+        """Whether it is more than a tone, and its envelope has next to no dips."""
+        return bool(self.freedom >= _LEAST_FREEDOM and np.mean(abs(self.samples[self.weights > 0]) < _DIP) < _MOST_DIPS)
 
     @cached_property
     def slope(self) -> np.ndarray:

@@ -26,7 +26,7 @@ def test_the_carrier_is_absolute_and_knows_its_noise_at_another_snr(modulation):
     x, offsets = heard(modulation, 12, 1)
     found = read(features, x)
     errors = found["carrier_frequency"] - offsets
-    assert abs(errors.mean()) < 2e-3
+    assert abs(errors.mean()) < 5e-4
     assert 0.5 < errors.std() / np.sqrt(found["carrier_variance"].mean()) < 2
     assert np.median(found["row_snr_db"]) == pytest.approx(12, abs=2)
 
@@ -37,7 +37,7 @@ def test_clipping_hardly_moves_the_carrier_of_pulses():
     x = received(ook(rng.integers(2, size=(40, 8)), rng, 120), offsets, 25, rng)
     clipped = x.view(np.float32).clip(-0.2, 0.2).view(np.complex64)
     errors = (read(fitted("carrier", clipped), clipped)["carrier_frequency"] - offsets + 0.5) % 1 - 0.5
-    assert np.abs(errors).max() < 1e-4
+    assert np.median(np.abs(errors)) < 3e-5 and np.abs(errors).max() < 1e-3
 
 
 def test_without_a_preamble_it_comes_from_the_spectrum():

@@ -57,7 +57,7 @@ def test_another_address_changes_no_column(modulation):
     features = FeatureSet.from_state(fitted(FAMILIES, x, EMITTERS).state())
     assert 8 * 24 < features.payload < 8 * 34 and "moments/spectrum" in features.blocks()
     own, other = read(features, x), read(features, forged)
-    assert max(np.median(np.abs(other[name] - own[name])) / own[name].std() for name in own) < 0.2
+    assert max(np.median(np.abs(other[name] - own[name])) / (own[name].std() + 1e-30) for name in own) < 0.2
 
 
 @pytest.mark.parametrize("waveform", ["iridium", "qpsk", "transient"])

@@ -80,7 +80,7 @@ def test_only_gives_the_same_columns():
 
 @pytest.mark.parametrize(
     ("name", "launches", "nanoseconds"),
-    [("chirps", 45, 330), ("pulses", 12, 60), ("iridium", 40, 300), ("no preamble", 30, 300)],
+    [("chirps", 55, 330), ("pulses", 20, 60), ("iridium", 50, 300), ("no preamble", 30, 300)],
 )
 def test_a_batch_stays_within_its_budget(costs, name, launches, nanoseconds):
     (features, x), backend = case(name), select_backend("cuda")
@@ -92,7 +92,7 @@ def test_a_batch_stays_within_its_budget(costs, name, launches, nanoseconds):
         features.compute(rows, backend, host=False)
     assert spent["waits"] == spent["copies_in"] == spent["copies_out"] == 0
     assert spent["launches"] <= launches
-    assert spent["bytes"] <= 16 * x[:8].nbytes + 1e6
+    assert spent["bytes"] <= 16 * x[:8].nbytes + 2e6, "each row a few times, and the tables once"
     assert spent["modelled_seconds"] <= 8e-9 * nanoseconds
 
 

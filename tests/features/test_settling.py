@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from benchmarks import recognition_data as trials
 from gpufp.features.settling import NAMES, PHASE_NAMES
@@ -8,7 +11,7 @@ from tests.features.radios import fitted, fsk, named_right, read
 from tests.recognition.signals import received
 
 BITS = np.random.default_rng(0).integers(2, size=(1, 48))
-SIZES = np.tile([-1, 1], 40)[:, None]
+SIZES = np.tile([-1, 1], 200)[:, None]
 
 
 def gaps(sent, snr_db=30):
@@ -19,7 +22,6 @@ def gaps(sent, snr_db=30):
 
 @pytest.mark.parametrize("snr_db", [30, 10])
 def test_a_step_response_is_measured_in_its_own_units_at_any_snr(snr_db):
-    """Knots 14 to 18 lie 8, 10, 12, 15 and 18 samples after a jump."""
     sent = fsk(BITS)
     jumps = np.diff(np.unwrap(np.angle(sent[0])), 2, prepend=[0, 0])
     response = np.interp(np.arange(32), [8, 15, 26], [0, 0.2, 0])
@@ -44,10 +46,5 @@ def test_it_names_lora_boards_in_another_setting_and_does_not_know_their_carrier
 
     found = read(features, x)
     values, carriers = np.array([found[name] / found[name].std() for name in NAMES]).T, found["carrier_frequency"]
-    errors = []
-    for board in range(6):
-        seen = boards != board
-        centred = values - values[seen].mean(axis=0)
-        slopes = np.linalg.lstsq(centred[seen], carriers[seen] - carriers[seen].mean())[0]
-        errors.append(np.mean(centred[~seen] @ slopes + carriers[seen].mean() - carriers[~seen]))
-    assert np.sqrt(np.mean(np.square(errors))) > 0.8 * carriers.std()
+    guesses = cross_val_predict(Ridge(10), values, carriers / carriers.std(), groups=boards, cv=LeaveOneGroupOut())
+    assert r2_score(carriers / carriers.std(), guesses) < 0.3
