@@ -1,13 +1,15 @@
 """Tells whether an input still holds what it held, so that a file which was only touched is not done again."""
 
-from hashlib import sha256
+from bisect import bisect_left
+from zlib import crc32
 
 import numpy as np
 
 from gpufp.captures import Capture
 
+OUTLINED = 1 << 15
+"""The outline of an input of this many samples covers them all, so it needs no checksum."""
 _PAGE, _BLOCK = 4096, 1 << 19
-_END_SAMPLES = 1 << 14
 _MODULUS = 1 << 64
 
 
@@ -40,14 +42,13 @@ def joined(one: int, other: int) -> int:
 
 def outline(capture: Capture, samples: int) -> str:
     """A digest of what the metadata says of the first `samples`, and of their two ends."""
-    pieces, digest = capture.pieces, sha256(repr((capture.sample_type, capture.sample_rate)).encode())
-    count = max(int(pieces.starts.searchsorted(samples)), 1)
-    for column in (pieces.starts, pieces.center_frequencies, pieces.datetimes):
-        digest.update(column[:count].tobytes())
-    digest.update(repr([tuple(span) for span in capture.annotations if span.start < samples]).encode())
-    size = min(samples, _END_SAMPLES)
-    raw = np.empty(size * capture.sample_type.sample_bytes, np.uint8)
-    for start in dict.fromkeys((0, samples - size)):
-        capture.read_raw(start, start + size, raw)
-        digest.update(raw.data)
-    return digest.hexdigest()[:16]
+    pieces, kind = capture.pieces, capture.sample_type
+    count = max(bisect_left(pieces.firsts, samples), 1)
+    said = [[*column[:count]] for column in (pieces.firsts, pieces.centers, pieces.times)]
+    marks = [tuple(span) for span in capture.annotations if span.start < samples]
+    digest = crc32(repr((capture.dtype, kind.q_first, capture.sample_rate, said, marks)).encode())
+    ends = [(0, samples)] if samples <= OUTLINED else [(0, OUTLINED // 2), (samples - OUTLINED // 2, samples)]
+    for start, stop in ends:
+        capture.read_raw(start, stop, raw := np.empty((stop - start) * kind.sample_bytes, np.uint8))
+        digest = crc32(raw.data, digest)
+    return f"{digest:08x}"

@@ -1,7 +1,7 @@
 """What a job has yet to do of its files: those that are new, have grown, have changed, or failed last time."""
 
 # Paths stay strings here, because pathlib would take most of the time for 100,000 files.
-# ruff: noqa: PTH110, PTH116, PTH118, PTH119, PTH120
+# ruff: noqa: PTH110, PTH116, PTH118, PTH120
 
 import os
 import time
@@ -86,6 +86,8 @@ class Ledger:
         """The length of each at the look before."""
         self._tried: dict[str, list[int]] = {}
         self._listed: dict[str, Source] = {}
+        self._names: dict[str, str] | None = None
+        """Of the entries, by their paths."""
         self._opened_at = 0
 
     def path_of(self, source: Source) -> str:
@@ -95,22 +97,21 @@ class Ledger:
     def _exists(self, path: str) -> bool:
         return any(os.path.exists(os.path.join(self.home, name)) for name in (path, path.rpartition("#")[0] or path))
 
-    def _named_as_before(self, sources: Sequence[Source]) -> dict[str, Source]:
+    def _named_as_before(self, source: Source) -> Source:
         """Another spelling of a path is the same input, and the same spelling from another folder is not."""
-        # Format 1 has only the names.
-        names = {
-            entry.path or os.path.join(self._from_home(os.path.dirname(name) or "."), os.path.basename(name)): name
-            for name, entry in self.entries.items()
-        }
-        listed = {}
-        for source in sources:
-            name = source.name
-            if source.capture is None:
-                name = names.get(path := self.path_of(source), name)
-                if (entry := self.entries.get(name)) and entry.path not in ("", path) and self._exists(entry.path):
-                    name = os.path.normpath(os.path.join(self.home, path))
-            listed[name] = source if name == source.name else replace(source, name=name)
-        return listed
+        if source.capture is not None or not self.entries:
+            return source
+        if self._names is None:
+            # Format 1 has only the names.
+            self._names = {e.path or self.path_of(Source(n, Path(n).absolute())): n for n, e in self.entries.items()}
+        name = self._names.get(path := self.path_of(source), source.name)
+        if (entry := self.entries.get(name)) and entry.path not in ("", path) and self._exists(entry.path):
+            name = os.path.normpath(os.path.join(self.home, path))
+        return source if name == source.name else replace(source, name=name)
+
+    def _state(self, source: Source) -> tuple[Entry | None, list[int]]:
+        entry = self.entries.get(source.name)
+        return entry, [] if source.capture is not None else _stamp(_files(source, entry))
 
     def _is_growing(self, name: str, stamp: list[int]) -> bool:
         seen, since = self._growing.get(name, (None, 0.0))
@@ -124,12 +125,14 @@ class Ledger:
 
     def look(self, sources: Sequence[Source], options: Options, cutting: Cutting) -> tuple[list[Input], list[Failure]]:
         """Opens the sources that may have news. The others cost a look at their sizes and times."""
-        self._listed = self._named_as_before(sources)
+        self._listed, self._names = {}, None
         self._was_growing = {name: self.entries[name].samples for name in self._growing if name in self.entries}
         whole, growing = [], []
-        for name, source in self._listed.items():
-            entry = self.entries.get(name)
-            stamp = [] if source.capture is not None else _stamp(_files(source, entry))
+        for source in sources:
+            entry, stamp = self._state(source)
+            if not (entry and entry.stamp == stamp) and (named := self._named_as_before(source)) is not source:
+                source, (entry, stamp) = named, self._state(named)
+            self._listed[name := source.name] = source
             if entry and entry.failure:
                 if self._tried.get(name) == stamp:
                     continue
@@ -182,9 +185,9 @@ class Ledger:
         if self._opened_at and self._opened_at - _TICK_NS < max(stamp[1::2], default=0) < time.time_ns() + _TICK_NS:
             stamp.append(0)
         others = None
-        if source.capture is None and (len(item.stamp) > 2 or _files(source, None)[1:] or source.path.is_dir()):
+        if source.capture is None and (len(item.stamp) != 2 or source.name.endswith(os.sep)):
             # A folder of files gains new ones, which only opening it shows.
-            files = () if source.path.is_dir() else item.capture().files
+            files = () if source.name.endswith(os.sep) else item.capture().files
             others = [os.path.relpath(file, source.path.parent) for file in files]
         path = self.path_of(source) if source.capture is None else ""
         # A file of two segments is one burst, and has its folder for a recording.

@@ -14,7 +14,7 @@ from gpufp.dataset import Cutter, Cutting, Spans, Stretch
 from gpufp.dataset.inputs import failure_of
 from gpufp.device import select_backend
 from gpufp.errors import FileError
-from gpufp.jobs.checksums import checksum, outline
+from gpufp.jobs.checksums import OUTLINED, checksum, outline
 from gpufp.jobs.computations import Computation
 from gpufp.tables.columns import coded, counted, instants, measured, numbers, table_of, texts
 from gpufp.tables.manifest import Entry
@@ -39,7 +39,8 @@ class Covered(NamedTuple):
 
     stretch: Stretch
     rows: int
-    checksum: int = 0
+    checksum: int | None = None
+    """Of its samples, and any before it, that had not been summed."""
     outline: str | None = None
     failure: str | None = None
 
@@ -120,8 +121,11 @@ def _covered(stretch: Stretch, entry: Entry | None, rows: int, failure: str | No
         return Covered(stretch, rows, failure=failure)
     try:
         capture = stretch.input.capture()
-        total = checksum(capture, max(stretch.start, entry.summed), stretch.stop)
-        is_first = entry.outline is None and stretch.start == entry.done
-        return Covered(stretch, rows, total, outline(capture, entry.samples) if is_first else None)
+        is_first = stretch.start == entry.done
+        first = entry.summed if is_first else max(stretch.start, entry.summed)
+        total = checksum(capture, first, stretch.stop) if entry.samples > OUTLINED else None
+        return Covered(
+            stretch, rows, total, outline(capture, entry.samples) if is_first and not entry.outline else None
+        )
     except FileError as error:
         return Covered(stretch, rows, failure=failure_of(stretch.input.source, error).message)

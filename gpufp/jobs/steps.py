@@ -43,10 +43,10 @@ def _past(entry: Entry, covered: Covered, is_final: bool, cutting: Cutting) -> E
         done=stop,
         final=max(entry.final, stop * is_final),
         outline=entry.outline or covered.outline,
-        checksum=None if entry.checksum is None else joined(entry.checksum, covered.checksum),
-        summed=max(entry.summed, stop),
         why_empty=None if covered.rows or stop < item.samples else why_empty(item, cutting),
     )
+    if entry.checksum is not None and covered.checksum is not None:
+        entry = entry._replace(checksum=joined(entry.checksum, covered.checksum), summed=max(entry.summed, stop))
     # Nothing of it is trusted, so that the next run does it all again.
     return entry._replace(failure=covered.failure, stamp=None, checksum=None) if covered.failure else entry
 
