@@ -69,11 +69,13 @@ class Computation(Protocol):
 @dataclass(frozen=True)
 class Features:
     names: Sequence[str]
-    source: Model | FeatureSet | Mapping[int, FeatureSet]
+    source: Model | FeatureSet | Mapping[int, FeatureSet] | None
     """Families that learn do so for each kind of burst."""
 
     def _values(self, batch: RowBatch, backend: Backend) -> tuple[Sequence[str], Array, Array]:
         source = self.source
+        if source is None:
+            raise UsageError("a CSV table of format 1 lacks what its features learned. Make it anew to add to it")
         if isinstance(source, Model):
             return self.names, *source.recogniser.transform(batch.samples, batch.reception, backend, host=False)
         features = source if isinstance(source, FeatureSet) else source.get(batch.kind)

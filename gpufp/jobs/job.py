@@ -83,12 +83,10 @@ class Job:
             if not any(item.samples for item in found) and self.feed.is_live:
                 return None
             let_folders_win(found)
-            says_nothing = sorted({label for item in found if item.folder_wins for label in item.mark_labels})
-            first = self.recipe.first_manifest(found)
-            self._adopt(replace(first, notes=first.notes | {"idle_labels": says_nothing}))
-        assert self.manifest is not None
-        for item in inputs if (idle := set(self.manifest.notes.get("idle_labels", ()))) else ():
-            item.folder_wins = item.mark_labels <= idle
+            idle = sorted({label for item in found if item.folder_wins for label in item.mark_labels})
+            self._adopt(replace(self.recipe.first_manifest(found), idle_labels=idle))
+        for item in inputs if self.manifest and (idle := self.manifest.idle_labels) else ():
+            item.folder_wins = item.mark_labels.issubset(idle)
         plan = Plan() if news.sources is None else self._ledger.plan(inputs, failures, self.cutting)
         can_wait = is_hurried and not plan.pending and not all(pipe.has_ended for pipe in news.pipes)
         for pipe, pending in zip(news.pipes, streams, strict=True):

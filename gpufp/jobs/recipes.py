@@ -126,9 +126,7 @@ def for_features(
     def computation(made: Manifest) -> Features:
         if not any(family.learns for family in wanted.families):
             return Features(made.columns, wanted)
-        if "learned" not in made.notes:
-            raise UsageError("a CSV table of format 1 lacks what its features learned. Make it anew to add to it")
-        return Features(made.columns, _unpacked(made.notes["learned"]))
+        return Features(made.columns, _unpacked(made.notes["learned"]) if "learned" in made.notes else None)
 
     families, cutting = ",".join(family.name for family in wanted.families), options.cutting()
     request = request_of("extract", options, cutting, features=families, ignore=ignored, **asdict(settings))

@@ -61,6 +61,8 @@ class Manifest:
     """The names of the features."""
     notes: dict[str, Any] = field(default_factory=dict)
     """What the command chose, learned or found, in its own terms."""
+    idle_labels: list[str] = field(default_factory=list)
+    """What all the first inputs' annotations said, such as "burst", which therefore yields to folders' names."""
     inputs: dict[str, Entry] = field(default_factory=dict)
     parts: list[Part] = field(default_factory=list)
     statuses: dict[str, int] = field(default_factory=dict)

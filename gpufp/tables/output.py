@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpufp.errors import FileError, GpufpWarning
+from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
 from gpufp.tables.columns import numbers, whole_numbers
 from gpufp.tables.format_1 import LEARNED
@@ -55,6 +55,8 @@ class Output:
     """One job's claim on an output. `request` and `given` are as for `Manifest.difference`."""
 
     def __init__(self, path: Path, request: dict[str, Any], given: Collection[str], overwrite: bool) -> None:
+        if str(path) == "-":
+            raise UsageError("only extract and identify print their rows; give -o a name")
         self.path, self.given, self.overwrite = writable_path(path), given, overwrite
         # As it will read back, so that the two compare equal.
         self.request = json.loads(json.dumps(request, default=np.generic.item))
