@@ -105,7 +105,7 @@ class Carrier(Family):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.is_keyed, self.waveforms = state["is_keyed"], Waveforms.from_state(state["waveforms"])
-        self.chirps = Chirps(*state["chirps"]) if state["chirps"] else None
+        self.chirps = Chirps(*state["chirps"]).checked() if state["chirps"] else None
         corrections = [Gauge(waveform, 0).offset_correction[:, None] for waveform in self.waveforms]
         self.correction = Projection.of(corrections, state["biases"]) if corrections else None
 

@@ -30,6 +30,13 @@ class Chirps(NamedTuple):
     centre: float = 0.0
     """The carrier is taken to lie within half a bin of this."""
 
+    def checked(self) -> "Chirps":
+        """The kernel's arrays are no larger than these limits."""
+        is_size = _CHIPS[0] <= self.chips <= _CHIPS[1] and self.chips.bit_count() == 1
+        if not (is_size and _SYMBOLS[0] <= self.symbols <= _SYMBOLS[1] and 0 <= self.reach <= self.chips):
+            raise ValueError("its chirps are of no known size")
+        return self
+
 
 class Dechirped(NamedTuple):
     offset: Array

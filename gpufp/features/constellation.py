@@ -121,7 +121,7 @@ def _learn_modem(rows: np.ndarray) -> Modem | None:
     # The median takes out lines, such as a preamble's tone.
     spectrum = uniform_filter1d(median_filter(spectrum, 7, mode="wrap"), 3, mode="wrap")
     spectrum = (spectrum + np.roll(spectrum[::-1], 1)) / 2
-    pulse = np.sqrt(np.maximum(spectrum - np.quantile(spectrum, 0.3), 0) / spectrum.max()).astype(np.float32)
+    pulse = np.sqrt(np.maximum(spectrum - np.quantile(spectrum, 0.3), 0) / (spectrum.max() + TINY)).astype(np.float32)
 
     envelopes = power(_filtered(rows, Modem(0, pulse)))
     size = fast_length(8 * length)

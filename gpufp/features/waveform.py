@@ -147,7 +147,14 @@ class Waveforms(tuple[Waveform, ...]):
 
     @classmethod
     def from_state(cls, states: Iterable[dict[str, Any]]) -> "Waveforms":
-        return cls(Waveform(**state) for state in states)
+        waveforms = cls(Waveform(**state) for state in states)
+        for each in waveforms:
+            fits = (
+                each.samples.shape == each.weights.shape and 0 <= each.start < each.start + len(each.samples) <= LONGEST
+            )
+            if not (fits and 0 <= each.near <= each.reach <= LONGEST):
+                raise ValueError("a waveform does not fit in a burst")
+        return waveforms
 
     def state(self) -> list[dict[str, Any]]:
         return [waveform.state() for waveform in self]
