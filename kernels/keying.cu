@@ -3,7 +3,7 @@
 // A block owns a row. Its workspace is the row and its smoothed copy. At the end a lane owns a pulse.
 #include "row.cuh"
 
-constexpr int PULSES = 32, SMOOTHING = 6, ROUNDS = 3, PERIODS = 6, LONGEST_LAG = 64;
+constexpr int PULSES = 32, SHORTEST = 3, SHORT_LAG = 6, ROUNDS = 3, PERIODS = 6, LONGEST_LAG = 64;
 constexpr float MOST_NOISE = .5f, MOST_RIPPLE = .04f, LEAST_COHERENCE = .8f;
 constexpr float LEAST_GAP = .5f, MOST_IN_GAP = .35f, SAME_LENGTH = 1.2f;
 
@@ -25,10 +25,11 @@ INLINE float shortest(float length, bool is_valid) {
 }
 
 extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
-    const float2* __restrict__ rows, int pitch, int samples, int raw, int cells, float2* scratch, float* found) {
+    const float2* __restrict__ rows, int pitch, int samples, int raw, int cells, float2* scratch, int smoothing,
+    float* found) {
   float2 *const row = workspace(scratch, cells), *const smooth = row + samples;
   load_without_impulses(rows + (size_t)blockIdx.x * pitch, samples, raw, row);
-  const int length = samples - SMOOTHING + 1, lane = threadIdx.x % 32;
+  const int length = samples - smoothing + 1, lane = threadIdx.x % 32;
 
   float2 step = zero();
   EACH(i, samples - 1) step = step + times_conjugate(row[i + 1], row[i]) * (magnitude(row[i + 1]) * magnitude(row[i]));
@@ -38,9 +39,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   float sizes[2] = {};
   EACH(i, length) {
     float2 sum = zero();
-#pragma unroll
-    for (int k = 0; k < SMOOTHING; k++) sum = sum + row[i + k];
-    smooth[i] = sum = sum * (1.f / SMOOTHING);
+    for (int k = 0; k < smoothing; k++) sum = sum + row[i + k];
+    smooth[i] = sum = sum * (1.f / smoothing);
     sizes[0] += magnitude(sum), sizes[1] += power(sum);
   }
   block_sums(sizes);
@@ -50,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
     enum { COUNT, HIGH, SQUARES, LOUD, LOW, QUIET, SUMS };
     float sums[SUMS] = {};
     EACH(i, length) {
-      const float size = magnitude(smooth[i]), heard = power(row[i + SMOOTHING / 2]);
+      const float size = magnitude(smooth[i]), heard = power(row[i + smoothing / 2]);
       if (size > threshold) sums[COUNT]++, sums[HIGH] += size, sums[SQUARES] += size * size, sums[LOUD] += heard;
       else sums[LOW] += size, sums[QUIET] += heard;
     }
@@ -76,16 +76,16 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   }
   __syncwarp();
   const float rise = edges[0][lane], fall = edges[1][lane];
-  const bool is_whole = fall - rise >= SMOOTHING;
+  const bool is_whole = fall - rise >= max(smoothing, SHORTEST);
   const unsigned wholes = __ballot_sync(WHOLE_WARP, is_whole);
   const bool is_pair = (wholes >> lane & 3) == 3;
   const float next = __shfl_down_sync(WHOLE_WARP, rise, 1);
   const float width = shortest(fall - rise, is_whole), period = shortest(next - rise, is_pair);
-  const float in_gap = is_pair ? power(row[int((fall + next) / 2) + SMOOTHING / 2]) - MOST_IN_GAP * loud : 0;
+  const float in_gap = is_pair ? power(row[int((fall + next) / 2) + smoothing / 2]) - MOST_IN_GAP * loud : 0;
   const float spare = is_pair ? next - fall - LEAST_GAP * (fall - rise) : 0;
   const bool has_gaps = (over_pulses(spare) >= 0) & (over_pulses(in_gap) <= 0);
 
-  const int pulses = __popc(wholes), lag = fminf(fmaxf(width / 4, 1), LONGEST_LAG), short_lag = min(lag, SMOOTHING);
+  const int pulses = __popc(wholes), lag = fminf(fmaxf(width / 4, 1), LONGEST_LAG), short_lag = min(lag, SHORT_LAG);
   const int half = fmaxf((.875f * width - lag) / 2, 1);
   float2 early = zero(), late = zero(), short_turn = zero();
   float energy = 0;

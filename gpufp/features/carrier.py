@@ -25,7 +25,7 @@ _BLIND_LOSS = 16
 _CHIRP_ROWS = 24
 _UNLIKE = 0.3
 """A burst that matches less than this share as well as those of training may hold other symbols."""
-_UNFITTED: dict[str, Any] = {"is_keyed": False, "waveforms": [], "biases": None, "chirps": None}
+_UNFITTED: dict[str, Any] = {"smoothing": 0, "waveforms": [], "biases": None, "chirps": None}
 
 
 class Carrier(Family):
@@ -40,8 +40,8 @@ class Carrier(Family):
         self.restore(_UNFITTED)
 
     def fit(self, training: "Training") -> None:
-        is_keyed = training.keying is not None
-        self.restore(_UNFITTED | {"is_keyed": is_keyed, "waveforms": [] if is_keyed else training.waveforms.state()})
+        smoothing = training.keyed.smoothing if training.keyed else 0
+        self.restore(_UNFITTED | {"smoothing": smoothing, "waveforms": [] if smoothing else training.waveforms.state()})
         if not self.correction:
             return
         aligned, pool = training.aligned, training.pool
@@ -67,8 +67,9 @@ class Carrier(Family):
 
     def compute(self, batch: Batch) -> Array:
         backend, xp = batch.backend, batch.backend.xp
-        if self.is_keyed:
-            carrier, variance, noise = batch.keying.carrier, batch.keying.carrier_variance, batch.keying.noise
+        if self.smoothing:
+            pulses = batch.keying(self.smoothing)
+            carrier, variance, noise = pulses.carrier, pulses.carrier_variance, pulses.noise
         elif self.correction:
             aligned = batch.aligned(self.waveforms)
             carrier, noise = aligned.offset + self.correction(aligned, backend)[:, 0], aligned.noise
@@ -96,15 +97,16 @@ class Carrier(Family):
         return self.waveforms.row_bytes(length) if self.waveforms else keying.row_bytes(length)
 
     def describe(self) -> dict[str, Any]:
-        return {"method": "pulses" if self.is_keyed else "waveform" if self.waveforms else "spectrum"}
+        return {"method": "pulses" if self.smoothing else "waveform" if self.waveforms else "spectrum"}
 
     def state(self) -> dict[str, Any]:
         biases = self.correction and self.correction.biases
         chirps = self.chirps and list(self.chirps)
-        return {"is_keyed": self.is_keyed, "waveforms": self.waveforms.state(), "biases": biases, "chirps": chirps}
+        return {"smoothing": self.smoothing, "waveforms": self.waveforms.state(), "biases": biases, "chirps": chirps}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.is_keyed, self.waveforms = state["is_keyed"], Waveforms.from_state(state["waveforms"])
+        self.smoothing = keying.checked_smoothing(state["smoothing"])
+        self.waveforms = Waveforms.from_state(state["waveforms"])
         self.chirps = Chirps(*state["chirps"]).checked() if state["chirps"] else None
         corrections = [Gauge(waveform, 0).offset_correction[:, None] for waveform in self.waveforms]
         self.correction = Projection.of(corrections, state["biases"]) if corrections else None

@@ -30,7 +30,7 @@ def without_content(pool: Pool, waveforms: Sequence[Waveform]) -> tuple[list[Wav
     if pool.emitters is None or (len(pool.lags) > 2 and pool.lags[-1] > _UNMODULATED * pool.lags[1]):
         return list(waveforms), None
     if not waveforms:
-        return [], first_content(pool)
+        return [], _first_content(pool)
     aligned = pool.align(pool.rows, waveforms)
     kept, firsts = [], []
     for index, waveform in enumerate(waveforms):
@@ -48,8 +48,8 @@ def without_content(pool: Pool, waveforms: Sequence[Waveform]) -> tuple[list[Wav
     return usable if len(usable) == len(kept) else [], max(min(firsts), 0) if firsts else None
 
 
-def first_content(pool: Pool) -> int | None:
-    """As `without_content`, for bursts that have no waveform in common. Each is laid over its emitter's first."""
+def _first_content(pool: Pool) -> int | None:
+    """For bursts that have no waveform in common. Each is laid over its emitter's first."""
     assert pool.emitters is not None
     chosen, length = _compared(np.arange(len(pool.rows)), pool.emitters), pool.rows.shape[1]
     if not len(chosen):

@@ -47,9 +47,8 @@ class Batch:
     def aligned(self, waveforms: Waveforms) -> Aligned:
         return self._once(waveforms, lambda: align(self.rows, waveforms, self.backend))
 
-    @property
-    def keying(self) -> Keying:
-        return self._once("keying", lambda: measure_keying(self.rows, self.backend))
+    def keying(self, smoothing: int) -> Keying:
+        return self._once(smoothing, lambda: measure_keying(self.rows, smoothing, self.backend))
 
 
 class Family:

@@ -11,8 +11,9 @@ from gpufp.features.launching import launch_rows
 LONGEST = 16384
 _KEYING = Kernel("keying", "measure_keying")
 _MOST_PULSES = 32
-_SMOOTHING = 6
-"""Samples that are summed at the carrier, which lifts a pulse 8 dB out of the noise. No pulse is shorter."""
+SMOOTHINGS = (6, 2)
+"""Samples that may be summed at the carrier, to lift pulses out of the noise. Short pulses need the smaller."""
+_SHORTEST, _SHORT_LAG = 3, 6
 _ROUNDS = 3
 _MOST_NOISE, _MOST_RIPPLE, _LEAST_COHERENCE = 0.5, 0.04, 0.8
 """Keyed pulses stand out, are flat, and are one tone."""
@@ -44,13 +45,20 @@ class Keying(NamedTuple):
     """The frequency of the first pulse, less that of the next three."""
 
 
-def measure_keying(rows: Array, backend: Backend) -> Keying:
+def measure_keying(rows: Array, smoothing: int, backend: Backend) -> Keying:
     rows = analytic(rows[:, :LONGEST], backend)
     if not backend.has_kernels:
-        return Keying(*np.array(_measure(rows), np.float32))
+        return Keying(*np.array(_measure(rows, smoothing), np.float32))
     found, length = backend.xp.empty((len(Keying._fields), len(rows)), np.float32), rows.shape[1]
-    launch_rows(_KEYING, rows, length, 2 * length, backend, found, limit=False)
+    launch_rows(_KEYING, rows, length, 2 * length, backend, smoothing, found, limit=False)
     return Keying(*found)
+
+
+def checked_smoothing(stored: int) -> int:
+    """0 stands for bursts that are not keyed."""
+    if stored not in (0, *SMOOTHINGS):
+        raise ValueError("its pulses are smoothed in no known way")
+    return int(stored)
 
 
 def row_bytes(length: int) -> int:
@@ -82,12 +90,12 @@ def _shortest(lengths: np.ndarray, is_valid: np.ndarray) -> np.ndarray:
     return _mean(lengths, is_valid & is_alike[np.arange(len(lengths)), least])
 
 
-def _measure(rows: np.ndarray) -> Keying:
+def _measure(rows: np.ndarray, smoothing: int) -> Keying:
     powers = power(rows)
     stressed = rows * np.sqrt(powers)
     rough = np.angle((stressed[:, 1:] * stressed[:, :-1].conj()).sum(axis=1)) / (2 * np.pi)
-    centred, length = rows * tones(-rough, 0, rows.shape[1], CPU), rows.shape[1] - _SMOOTHING + 1
-    smooth = sum(centred[:, first : first + length] for first in range(_SMOOTHING)) / np.complex64(_SMOOTHING)
+    centred, length = rows * tones(-rough, 0, rows.shape[1], CPU), rows.shape[1] - smoothing + 1
+    smooth = sum(centred[:, first : first + length] for first in range(smoothing)) / np.complex64(smoothing)
     envelope = np.abs(smooth)
     threshold = 0.9 * _mean(envelope, envelope)
     for _ in range(_ROUNDS):
@@ -95,12 +103,12 @@ def _measure(rows: np.ndarray) -> Keying:
         high = _mean(envelope, is_on)
         threshold = (_mean(envelope, ~is_on) + high) / 2
     ripple = _mean(envelope**2, is_on) / (high**2 + TINY) - 1
-    powers = powers[:, _SMOOTHING // 2 :][:, :length]
+    powers = powers[:, smoothing // 2 :][:, :length]
     quiet, loud = _mean(powers, ~is_on), _mean(powers, is_on)
     noise = quiet / np.maximum(loud - quiet, 1e-3)
 
     rises, falls = _edges(envelope - threshold[:, None].astype(np.float32))
-    is_whole = falls - rises >= _SMOOTHING
+    is_whole = falls - rises >= max(smoothing, _SHORTEST)
     is_pair = is_whole[:, 1:] & is_whole[:, :-1]
     pulses, width, period = is_whole.sum(axis=1), _shortest(falls - rises, is_whole), _shortest(np.diff(rises), is_pair)
 
@@ -121,7 +129,7 @@ def _measure(rows: np.ndarray) -> Keying:
         later = np.take_along_axis(smooth, np.minimum(np.arange(length) + lags[:, None], length - 1), axis=1)
         return halves(later * smooth.conj())
 
-    (early, late), short = turns_over(lag), np.minimum(lag, _SMOOTHING)
+    (early, late), short = turns_over(lag), np.minimum(lag, _SHORT_LAG)
     turns = early + late
     # Clipping and coloured noise move the rough carrier by more than the long lag can tell, so a short one comes first.
     nearer = np.angle(turns_over(short).sum(axis=(0, 2))) / (2 * np.pi * short)

@@ -26,9 +26,11 @@ class Pulses(Family):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.fields: list[str] = []
+        self.smoothing = 0
 
     def fit(self, training: "Training") -> None:
-        found, fields = training.keying, [field for fields in _BLOCKS.values() for field in fields]
+        self.smoothing, found = training.keyed or (0, None)
+        fields = [field for fields in _BLOCKS.values() for field in fields]
         self.fields = [each for each in fields if found and np.isfinite(getattr(found, each)).mean() >= _LEAST_SHARE]
         self.stepped_aside = None if self.fields else "the bursts are not on-off keyed"
 
@@ -37,13 +39,15 @@ class Pulses(Family):
         return {block: Block(own, carries_carrier=False, coloured=False, biased=False) for block, own in names.items()}
 
     def compute(self, batch: Batch) -> Array:
-        return batch.backend.xp.stack([getattr(batch.keying, each) for each in self.fields], axis=1).astype(np.float32)
+        found = batch.keying(self.smoothing)
+        return batch.backend.xp.stack([getattr(found, each) for each in self.fields], axis=1)
 
     def row_bytes(self, length: int) -> int:
         return keying.row_bytes(length)
 
     def state(self) -> dict[str, Any]:
-        return {"fields": self.fields, "stepped_aside": self.stepped_aside}
+        return {"fields": self.fields, "smoothing": self.smoothing, "stepped_aside": self.stepped_aside}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.fields, self.stepped_aside = list(state["fields"]), state["stepped_aside"]
+        self.smoothing = keying.checked_smoothing(state["smoothing"])

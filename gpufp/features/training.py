@@ -1,7 +1,8 @@
 """The training bursts, with what several families learn from them alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,18 @@ from gpufp.device import CPU, Backend
 from gpufp.features import keying
 from gpufp.features.alignment import Aligned
 from gpufp.features.baseband import without_impulses
-from gpufp.features.content import first_content, without_content
+from gpufp.features.content import without_content
 from gpufp.features.discovery import FEWEST_BURSTS, SHORTEST, Pool, learn_waveforms, settled
 from gpufp.features.waveform import LONGEST, Waveforms
 
 _POOL, _POOLED_EMITTERS = 384, 48
 _KEYING_ROWS, _LEAST_KEYED = 96, 0.6
 _OFF, _LEAST_OFF = 0.25, 0.2
+
+
+class Keyed(NamedTuple):
+    smoothing: int
+    pulses: keying.Keying
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Training:
     """The number of each row's emitter, through all the groups."""
     backend: Backend
 
-    def sample(self, most: int, longest: int, share: float = 0.9) -> tuple[np.ndarray, np.ndarray | None]:
+    def sample(self, most: int, longest: int, share: float = 0.8) -> tuple[np.ndarray, np.ndarray | None]:
         """Up to `most` rows, from emitters in turn, cut to a length that `share` of them reach; and their emitters."""
         lengths = np.repeat([rows.shape[1] for rows in self.groups], [len(rows) for rows in self.groups])
         length = min(int(np.quantile(lengths, 1 - share, method="higher")), longest)
@@ -46,12 +52,15 @@ class Training:
         return Pool(without_impulses(rows, CPU), emitters, self.backend)
 
     @cached_property
-    def keying(self) -> keying.Keying | None:
+    def keyed(self) -> Keyed | None:
         """The pulses of some of the bursts, if they are on-off keyed."""
-        found = keying.measure_keying(self.sample(_KEYING_ROWS, keying.LONGEST, 0.5)[0], CPU)
         # Runs of like symbols in BPSK can pass for pulses, but its waveform is never off.
-        is_never_off = self.waveforms and np.mean(np.abs(self.waveforms[0].samples) < _OFF) < _LEAST_OFF
-        return found if found.is_keyed.mean() >= _LEAST_KEYED and not is_never_off else None
+        if self.waveforms and np.mean(np.abs(self.waveforms[0].samples) < _OFF) < _LEAST_OFF:
+            return None
+        rows = self.sample(_KEYING_ROWS, keying.LONGEST, 0.5)[0]
+        tried = [Keyed(each, keying.measure_keying(rows, each, CPU)) for each in keying.SMOOTHINGS]
+        best = max(tried, key=lambda each: each.pulses.is_keyed.mean())
+        return best if best.pulses.is_keyed.mean() >= _LEAST_KEYED else None
 
     @property
     def _is_enough(self) -> bool:
@@ -83,11 +92,16 @@ class Training:
     @cached_property
     def payload(self) -> int | None:
         """The sample at which content begins. None if the labels show none."""
-        if self.emitters is None or not self._is_enough:
+        if self.emitters is None:
             return None
-        if self.keying is None:
+        rows, emitters = self.sample(_POOL, LONGEST, 0.5)
+        if self.keyed:
+            # An oscillator that is keyed starts each pulse at any phase, so only envelopes repeat.
+            rows = (np.abs(rows) - np.abs(rows).mean(axis=1, keepdims=True)).astype(np.complex64)
+        elif self._parts[1] is not None or rows.shape == self.pool.rows.shape:
             return self._parts[1]
-        # An oscillator that is keyed starts each pulse at any phase, so only envelopes repeat.
-        envelopes = np.abs(self.pool.rows)
-        envelopes -= envelopes.mean(axis=1, keepdims=True)
-        return first_content(replace(self.pool, rows=envelopes.astype(np.complex64)))
+        if rows.shape[1] < SHORTEST:
+            return None
+        # Most rows are longer than the pool's, and may hold content further on.
+        longer = Pool(without_impulses(rows, CPU), emitters, self.backend)
+        return without_content(longer, [] if self.keyed else self.waveforms)[1]

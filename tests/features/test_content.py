@@ -44,6 +44,12 @@ def test_one_bit_of_one_address_is_content(modulation, snr_db):
     assert features.payload <= {"ook": 32 * 42}.get(modulation, 8 * 41)
 
 
+def test_content_is_found_past_the_end_of_the_shorter_bursts():
+    x = heard("fsk", np.random.default_rng(2).integers(2, size=(4, 32))[EMITTERS], 0)
+    features = fitted("moments", [row[:200] if n < 24 else row for n, row in enumerate(x)], EMITTERS)
+    assert 8 * 24 < features.payload < 8 * 34
+
+
 def test_wrong_labels_do_not_make_addresses_common():
     addresses, labels = np.random.default_rng(0).integers(2, size=(4, 160))[EMITTERS], EMITTERS.copy()
     labels[:4] = np.roll(labels[:4], 1)

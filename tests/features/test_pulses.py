@@ -5,7 +5,7 @@ from tests.features.radios import bpsk, fitted, fsk, ook, read
 from tests.recognition.signals import noise, received
 
 
-@pytest.mark.parametrize(("period", "pull"), [(24, 0), (50, 1e-3), (121, -4e-4)])
+@pytest.mark.parametrize(("period", "pull"), [(7, 0), (24, 0), (50, 1e-3), (121, -4e-4)])
 def test_timing_and_pull_whatever_the_bits_and_the_carrier(backend, period, pull):
     rng = np.random.default_rng(period)
     x = received(ook(rng.integers(2, size=(6, 20)), rng, period, pull), rng.uniform(-0.5, 0.5, 6), 25, rng)
