@@ -75,8 +75,8 @@ class Family:
         return [name for block in self.blocks().values() for name in block.names]
 
     def blocks(self) -> dict[str, Block]:
-        """Names that Doppler would spoil start `carrier_`."""
-        raise NotImplementedError
+        """A family gives these, or else just `names`. Names that Doppler would spoil start `carrier_`."""
+        return {"all": Block(self.names())}
 
     def only(self, names: Collection[str]) -> "Family":
         """A family that gives at least those of `names` that this one does, with no more work than they need."""

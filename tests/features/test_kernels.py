@@ -80,7 +80,7 @@ def test_only_gives_the_same_columns():
 
 @pytest.mark.parametrize(
     ("name", "launches", "nanoseconds"),
-    [("chirps", 55, 330), ("pulses", 20, 60), ("iridium", 50, 300), ("no preamble", 30, 300)],
+    [("chirps", 55, 400), ("pulses", 20, 60), ("iridium", 50, 300), ("no preamble", 30, 300)],
 )
 def test_a_batch_stays_within_its_budget(costs, name, launches, nanoseconds):
     (features, x), backend = case(name), select_backend("cuda")

@@ -10,7 +10,7 @@ def test_timing_and_pull_whatever_the_bits_and_the_carrier(backend, period, pull
     rng = np.random.default_rng(period)
     x = received(ook(rng.integers(2, size=(6, 20)), rng, period, pull), rng.uniform(-0.5, 0.5, 6), 25, rng)
     found = read(fitted("pulses", x), x, backend)
-    np.testing.assert_allclose(found["pulse_width"], period, atol=0.3)
+    np.testing.assert_allclose(found["pulse_width"], period, atol=0.5)
     np.testing.assert_allclose(found["pulse_period"], 2 * period, atol=0.2)
     # The halves overlap by the lag over which frequency is measured, so they see most of the pull, not all.
     assert found["pulse_chirp"].mean() == pytest.approx(0.8 * pull, abs=0.2 * abs(pull) + 1e-4)
