@@ -115,12 +115,18 @@ class Cutter:
             places = zip(firsts.tolist(), ends.tolist(), self._loaded.offsets.tolist(), strict=True)
             self._held = {item: place for item, place in zip(inputs, places, strict=True) if place[2] >= 0}
 
+    def held(self, item: Input, start: int, stop: int) -> Array | None:
+        """These samples, if the device has them all."""
+        first, end, offset = self._held.get(item, (0, -1, 0))
+        if self._loaded is None or start < first or stop > end:
+            return None
+        return self._loaded.samples[offset + start - first : offset + stop - first]
+
     def _reader(self, item: Input, floor: int) -> Reader:
         def read(start: int, stop: int) -> Array:
             start, stop = floor + start, floor + stop
-            first, end, offset = self._held.get(item, (0, -1, 0))
-            if self._loaded and first <= start and stop <= end:
-                return self._loaded.samples[offset + start - first : offset + stop - first]
+            if (samples := self.held(item, start, stop)) is not None:
+                return samples
             if not self.backend.has_kernels:
                 return item.capture()[start:stop]
             failures: list[Failure] = []

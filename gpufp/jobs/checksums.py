@@ -1,39 +1,39 @@
 """Tells whether an input still holds what it held, so that a file which was only touched is not done again."""
 
 from bisect import bisect_left
+from itertools import pairwise
 from zlib import crc32
 
 import numpy as np
 
 from gpufp.captures import Capture
+from gpufp.device import Array, to_host
 
 OUTLINED = 1 << 15
 """The outline of an input of this many samples covers them all, so it needs no checksum."""
-_PAGE, _BLOCK = 4096, 1 << 19
+_PAGE_WORDS, _BLOCK = 4096, 1 << 16
 _MODULUS = 1 << 64
 
 
 def checksum(capture: Capture, start: int, stop: int) -> int:
-    """Of the stored bytes of these samples. Those of neighbouring stretches add up, by `joined`, to that of the whole.
+    """Of these samples. Those of neighbouring stretches add up, by `joined`, to that of the whole."""
+    edges = [start, *range(start - start % _BLOCK + _BLOCK, stop, _BLOCK), stop]
+    return sum(checksum_of(capture[first:end], first) for first, end in pairwise(edges) if end > first) % _MODULUS
 
-    Each page's words are summed, and the sums weighed by place. A hash would take longer than a GPU takes over the
-    samples.
+
+def checksum_of(samples: Array, start: int) -> int:
+    """The same from the samples themselves, where a GPU has them. A hash on the host would not keep up with it.
+
+    The words of each page of the capture are summed, and the sums are weighed by their places.
     """
-    width, total = capture.sample_type.sample_bytes, 0
-    step = _BLOCK // width
-    buffer = np.empty(min(step, max(stop - start, 0)) * width + 2 * _PAGE, np.uint8)
-    for first in range(start, stop, step):
-        last = min(first + step, stop)
-        page, lead = divmod(first * width, _PAGE)
-        end = lead + (last - first) * width
-        pages = buffer[: -(-end // _PAGE) * _PAGE].reshape(-1, _PAGE)
-        buffer[:lead] = buffer[end : pages.size] = 0
-        capture.read_raw(first, last, buffer[lead:end])
-        # The second sum sees the top bits, such as Q's signs, which the first carries away in pairs.
-        sums = pages.view("<u8").sum(axis=1) + pages.view("<u4").sum(axis=1, dtype=np.uint64)
-        weights = np.arange(page + 1, page + 1 + len(pages), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        total += int(sums @ (weights ^ weights >> np.uint64(29) | np.uint64(1)))
-    return total % _MODULUS
+    words = samples.view(np.uint32)
+    page, lead = divmod(start * (samples.itemsize // 4), _PAGE_WORDS)
+    head = min(-lead % _PAGE_WORDS, len(words))
+    tail = len(words) - (len(words) - head) % _PAGE_WORDS
+    parts = words[None, :head], words[head:tail].reshape(-1, _PAGE_WORDS), words[None, tail:]
+    sums = np.concatenate([to_host(part.sum(axis=1, dtype=np.uint64)) for part in parts if part.size])
+    weights = np.arange(page + 1, page + 1 + len(sums), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return int(sums @ (weights ^ weights >> np.uint64(29) | np.uint64(1)))
 
 
 def joined(one: int, other: int) -> int:

@@ -14,7 +14,7 @@ from gpufp.dataset import Cutter, Cutting, Spans, Stretch
 from gpufp.dataset.inputs import failure_of
 from gpufp.device import select_backend
 from gpufp.errors import FileError
-from gpufp.jobs.checksums import OUTLINED, checksum, outline
+from gpufp.jobs.checksums import OUTLINED, checksum, checksum_of, outline
 from gpufp.jobs.computations import Computation
 from gpufp.tables.columns import coded, counted, instants, measured, numbers, table_of, texts
 from gpufp.tables.manifest import Entry
@@ -23,6 +23,7 @@ from gpufp.transforms.segments import STATUS_NAMES, Status
 
 # Searching for bursts takes the most memory.
 _searching = threading.BoundedSemaphore(3)
+_WORTH_A_LAUNCH = 1 << 18
 
 
 class Task(NamedTuple):
@@ -39,10 +40,10 @@ class Covered(NamedTuple):
 
     stretch: Stretch
     rows: int
+    failure: str | None
     checksum: int | None = None
     """Of its samples, and any before it, that had not been summed."""
     outline: str | None = None
-    failure: str | None = None
 
 
 class Outcome(NamedTuple):
@@ -102,30 +103,34 @@ class Work:
                 places.append(batch.places)
                 clipped.append(batch.is_clipped)
                 results.append(self.computation.compute(batch, backend))
-        rows, measures = table_of({"file": pa.nulls(0, pa.string())}, self.schema), None
-        if places:
-            order = np.argsort(read := np.concatenate(places))
-            status, columns, measures = self.computation.joined(results, order)
-            spans = spans if len(read) == len(spans) else spans.take(read[order])
-            rows = table_of(span_columns(spans, status, np.concatenate(clipped)[order]) | columns, self.schema)
-        counts, failures = counts_in(rows, "file"), dict(cutter.failures)
-        covered = [
-            _covered(stretch, entry, counts.get(name := stretch.input.source.name, 0), failures.get(name))
-            for stretch, entry in zip(stretches, task.entries, strict=True)
-        ]
+            rows, measures = table_of({"file": pa.nulls(0, pa.string())}, self.schema), None
+            if places:
+                order = np.argsort(read := np.concatenate(places))
+                status, columns, measures = self.computation.joined(results, order)
+                spans = spans if len(read) == len(spans) else spans.take(read[order])
+                rows = table_of(span_columns(spans, status, np.concatenate(clipped)[order]) | columns, self.schema)
+            counts, failures = counts_in(rows, "file"), dict(cutter.failures)
+            covered = [
+                _summed(Covered(stretch, counts.get(name, 0), failures.get(name)), entry, cutter)
+                for stretch, entry in zip(stretches, task.entries, strict=True)
+                for name in [stretch.input.source.name]
+            ]
         return Outcome(rows, measures, covered, task.is_open, time.perf_counter() - began, backend.description)
 
 
-def _covered(stretch: Stretch, entry: Entry | None, rows: int, failure: str | None) -> Covered:
-    if failure or entry is None or entry.checksum is None:
-        return Covered(stretch, rows, failure=failure)
+def _summed(covered: Covered, entry: Entry | None, cutter: Cutter) -> Covered:
+    if covered.failure or entry is None or entry.checksum is None:
+        return covered
+    item, start, stop = covered.stretch
+    is_first = start == entry.done
+    first = entry.summed if is_first else max(start, entry.summed)
     try:
-        capture = stretch.input.capture()
-        is_first = stretch.start == entry.done
-        first = entry.summed if is_first else max(stretch.start, entry.summed)
-        total = checksum(capture, first, stretch.stop) if entry.samples > OUTLINED else None
-        return Covered(
-            stretch, rows, total, outline(capture, entry.samples) if is_first and not entry.outline else None
-        )
+        if is_first and not entry.outline:
+            covered = covered._replace(outline=outline(item.capture(), entry.samples))
+        if entry.samples <= OUTLINED:
+            return covered
+        held = cutter.held(item, first, stop) if stop - first >= _WORTH_A_LAUNCH else None
+        total = checksum(item.capture(), first, stop) if held is None else checksum_of(held, first)
+        return covered._replace(checksum=total)
     except FileError as error:
-        return Covered(stretch, rows, failure=failure_of(stretch.input.source, error).message)
+        return covered._replace(failure=failure_of(item.source, error).message)

@@ -205,3 +205,11 @@ def test_checksums_add_up_and_see_any_changed_sample(cut, place, dtype):
     assert joined(checksum(capture, 0, cut), checksum(capture, cut, 3000)) == whole
     raw.reshape(3000, -1)[place, -1] ^= 0x80
     assert checksum(gpufp.open_capture(save(f"b.{dtype}", raw)), 0, 3000) != whole
+
+
+def test_a_file_that_one_device_read_is_known_to_another(device):
+    name = save("in/a.cs8", (noise(300_001, level=20).view(np.float32)).astype(np.int8))
+    with pytest.warns(GpufpWarning, match="no burst"):
+        run(cut="bursts", device=device)
+        os.utime(name, (1, 1))
+        assert run(cut="bursts").already_finished
