@@ -166,7 +166,7 @@ def _to_lines(recipe: Recipe, feed: Feed, audience: Audience) -> tuple[Job, Mani
         for round_ in rounds:
             left = sum(each.input.samples - each.start for each in round_.plan.pending)
             for step in audience.follow(job, round_):
-                sys.stdout.write(json_lines(step.rows))
+                sys.stdout.writelines(json_lines(step.rows))
                 sys.stdout.flush()
                 statuses.update(counts_in(step.rows, "status"))
                 emitters.update(counts_in(step.rows, "emitter"))

@@ -90,7 +90,8 @@ class Clock:
     def between(self, first: float, last: float) -> str:
         if self.origin is not None:
             begin, end = self._instant(first), self._instant(last)
-            return f"{begin:%Y-%m-%d %H:%M:%S} to {end:{'' if begin.date() == end.date() else '%Y-%m-%d '}%H:%M:%S}"
+            ends = f"{begin:%Y-%m-%d %H:%M:%S}", f"{end:{'%Y-%m-%d ' * (begin.date() != end.date())}%H:%M:%S}"
+            return "\nto ".join(ends[: 1 + (last - first >= 1)])
         factor, name = self._unit(self.length)
         digits = 3 if self.length * factor < 100 else int(self.has_seconds)
         return f"{first * factor:,.{digits}f} to {last * factor:,.{digits}f} {name}"

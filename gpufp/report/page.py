@@ -68,6 +68,7 @@ def _environment() -> Environment:
         "sureness": lambda share: _percent(min(share, 0.999)),
         "count": _count,
         "text": _text,
+        "sentence": lambda words: f"{words[:1].upper()}{words[1:]}.",
     }
     environment.globals |= {
         "version": __version__,

@@ -1,6 +1,7 @@
 """Rows as JSON lines."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from gpufp.tables.columns import iso_datetimes
 
 
-def json_lines(rows: pa.Table) -> str:
+def json_lines(rows: pa.Table) -> Iterator[str]:
     """An object a line. What is not known or not finite is null."""
     columns: dict[str, Any] = {}
     for name, column in zip(rows.column_names, iso_datetimes(rows).columns, strict=True):
@@ -18,6 +19,5 @@ def json_lines(rows: pa.Table) -> str:
             column = column.cast(pa.string()).cast(pa.float64())
             column = pc.if_else(pc.is_finite(column), column, pa.nulls(len(column), column.type))
         columns[name] = column.to_pylist()
-    return "".join(
-        json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in zip(*columns.values(), strict=True)
-    )
+    for row in zip(*columns.values(), strict=True):
+        yield json.dumps(dict(zip(columns, row, strict=True))) + "\n"

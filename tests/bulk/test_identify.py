@@ -122,7 +122,7 @@ def test_rows_and_the_report_have_real_times(band, output):
     Path("in/0.sigmf-data").unlink()
     write_identify_report(Path("a.html"), Path(output), band.model, False)
     page, times = Page("a.html"), [row["datetime"] for row in rows if row["emitter"] == "emitter-01"]
-    assert f"{min(times):%Y-%m-%d %H:%M:%S} to {max(times):%Y-%m-%d %H:%M:%S}" in page.text
+    assert f"{min(times):%Y-%m-%d %H:%M:%S} to {max(times):%Y-%m-%d %H:%M:%S}" in " ".join(page.text.split())
     assert {"Newcomers", "Carrier over time", "On the air"} <= set(page.within("h2"))
 
 
