@@ -12,7 +12,7 @@ from gpufp.models.labels import UNKNOWN
 from gpufp.recognition.recogniser import Recogniser
 from gpufp.recognition.tracker import Measures
 from gpufp.recognition.verdicts import REASONS, Verdicts
-from gpufp.tables.columns import coded, columns_of, measured, table_of, where_known
+from gpufp.tables.columns import coded, columns_of, measured, numbers, table_of, where_known
 from gpufp.tables.manifest import Manifest
 
 STRANGER = "stranger-"
@@ -72,8 +72,8 @@ class Judge:
         columns = {
             "emitter": coded(self._names, np.where(verdicts.reason_code < 0, verdicts.number, len(self._names) - 1)),
             "nearest": coded(self._names, verdicts.number),
-            "confidence": measured(verdicts.confidence, np.float32),
-            "novelty": measured(verdicts.novelty, np.float32),
+            "confidence": numbers(verdicts.confidence.astype(np.float32)),
+            "novelty": numbers(verdicts.novelty.astype(np.float32)),
             # With no sample rate, a carrier is not in hertz.
             "carrier": where_known(rows["time"], measured(verdicts.carrier)),
             "reason": coded([*REASONS], verdicts.reason_code),
