@@ -23,7 +23,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) blind_carrier(
   __syncthreads();
 
   float2 turn = means[1] * magnitude(means[1]);
-  for (int lag = 2; lag < min(CENTRE_LAGS, length / 2); lag++) turn = turn + times_conjugate(means[lag], means[lag - 1]);
+  for (int lag = 2; lag < min(CENTRE_LAGS, length / 2); lag++)
+    turn = turn + times_conjugate(means[lag], means[lag - 1]);
   const float centre = atan2f(turn.y, turn.x) / (2 * PI);
   const float fall = fminf(fmaxf(magnitude(means[2]) / (magnitude(means[1]) + TINY), .3f), 1);
   const float reach = fmaxf(4 * OFF_CENTRE * sqrtf(fabsf(logf(fall)) / 6) / PI, LEAST_REACH);

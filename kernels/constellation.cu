@@ -94,7 +94,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) modulator_faults(
       const int i = cell % TERMS, j = cell / TERMS;
       if (j < i) continue;
       float2 sum = zero();
-      for (int k = threadIdx.x % 32; k < count; k += 32) sum = sum + times_conjugate(term(j, k), term(i, k)) * steady[k];
+      for (int k = threadIdx.x % 32; k < count; k += 32)
+        sum = sum + times_conjugate(term(j, k), term(i, k)) * steady[k];
       sum = warp_reduce(sum, Sum()) + make_float2(i == j ? .1f : 0, 0);
       if (threadIdx.x % 32 == 0) system[i][j] = sum;
       if (threadIdx.x % 32 == 0 && i < j && j < TERMS) system[j][i] = conjugate(sum);
@@ -131,7 +132,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) modulator_faults(
   const float2 images = image_turn * image_turn * image_size, leakages = leakage_turn * leakage_turn * leakage_size;
   const float2 cross = times_conjugate(leakage_turn, image_turn) * sqrtf(image_size * leakage_size);
   const float drift = over(system[3][TERMS], gain).y * (4 / PI) * (rate / count) * (rate / count);
-  const float columns[] = {image_size, images.x, images.y, leakage_size, leakages.x, leakages.y, cross.x, cross.y, drift};
+  const float columns[] = {
+      image_size, images.x, images.y, leakage_size, leakages.x, leakages.y, cross.x, cross.y, drift};
 #pragma unroll
   for (int n = 0; n < COLUMNS; n++) values[(size_t)blockIdx.x * COLUMNS + n] = columns[n];
 }

@@ -67,7 +67,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   __syncwarp();
   for (int base = 0, earlier = 0; base < length - 1 && earlier <= PULSES; base += 32) {
     const int i = min(base + lane, length - 1);
-    const float before = magnitude(smooth[i]) - threshold, after = magnitude(smooth[min(i + 1, length - 1)]) - threshold;
+    const float before = magnitude(smooth[i]) - threshold;
+    const float after = magnitude(smooth[min(i + 1, length - 1)]) - threshold;
     const unsigned rises = __ballot_sync(WHOLE_WARP, before <= 0 && after > 0);
     const int number = earlier + __popc(rises << (31 - lane));
     if ((before > 0) != (after > 0) && number > 0 && number <= PULSES)

@@ -25,7 +25,8 @@ template <class Value> INLINE void shape(int count, Value value, float* columns)
 }
 
 // Weakens what lies outside the row's own band, takes the carrier out, and leaves unit power.
-INLINE void centre(float2* row, int length, float carrier, const float2* lags, const float* window, float2* work, int size) {
+INLINE void centre(float2* row, int length, float carrier, const float2* lags, const float* window,
+                   float2* work, int size) {
   float2 *smooth = work, *spectrum = work + size, *spare = work + 2 * size;
   EACH(i, size) smooth[i] = i < BANDS ? lags[i] * window[i] : zero(), spectrum[i] = at_or_zero(row, i, length);
   fft<-1>(smooth, spare, size);
@@ -122,7 +123,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) moments(
   EACH(i, KEPT_LAGS) values[AUTOCORRELATION + i] = magnitude(lags[kept_lags[i]]) / (magnitude(lags[1]) + .05f);
   EACH(band, BANDS) {
     float level = 0;
-    for (int lag = 0; lag < BANDS / 2; lag++) level += (lags[lag] * tone(.5f - (float)band / BANDS, lag)).x * short_window[lag];
+    for (int lag = 0; lag < BANDS / 2; lag++)
+      level += (lags[lag] * tone(.5f - (float)band / BANDS, lag)).x * short_window[lag];
     values[SPECTRUM + band] = logf(fmaxf(level, 0) + 1e-4f);
   }
   centre(row, length, carriers[blockIdx.x], lags, long_window, work, size);

@@ -89,7 +89,8 @@ template <int SIGN> INLINE void dft(float2 (&x)[3]) {
 }
 
 // One pass of Stockham's transform, after passes whose radices multiply to `done`, a power of two.
-template <int SIGN, int RADIX, bool FIRST = false> INLINE void fft_pass(float2*& from, float2*& to, int size, int done) {
+template <int SIGN, int RADIX, bool FIRST = false>
+INLINE void fft_pass(float2*& from, float2*& to, int size, int done) {
   const int stride = size / RADIX;
   const float radians = __fdividef(SIGN * 2 * PI, done * RADIX);
 #pragma unroll 1
