@@ -46,18 +46,22 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) measure_keying(
   block_sums(sizes);
 
   float threshold = .9f * sizes[1] / (sizes[0] + TINY), ripple, noise, loud;
-  for (int round = 0; round < ROUNDS; round++) {
-    enum { COUNT, HIGH, SQUARES, LOUD, LOW, QUIET, SUMS };
+  for (int round = 0; round <= ROUNDS; round++) {
+    enum { ON, HIGH, SQUARES, LOUD, OFF, LOW, QUIET, SUMS };
     float sums[SUMS] = {};
     EACH(i, length) {
       const float size = magnitude(smooth[i]), heard = power(row[i + smoothing / 2]);
-      if (size > threshold) sums[COUNT]++, sums[HIGH] += size, sums[SQUARES] += size * size, sums[LOUD] += heard;
-      else sums[LOW] += size, sums[QUIET] += heard;
+      auto differs = [&](int at) { return (magnitude(smooth[at]) > threshold) != (size > threshold); };
+      // The last levels leave the edges out.
+      if (round == ROUNDS && (differs(max(i - smoothing / 2, 0)) || differs(min(i + smoothing / 2, length - 1))))
+        continue;
+      if (size > threshold) sums[ON]++, sums[HIGH] += size, sums[SQUARES] += size * size, sums[LOUD] += heard;
+      else sums[OFF]++, sums[LOW] += size, sums[QUIET] += heard;
     }
     block_sums(sums);
-    const float on = sums[COUNT] + TINY, off = length - sums[COUNT] + TINY, high = sums[HIGH] / on;
+    const float on = sums[ON] + TINY, off = sums[OFF] + TINY, high = sums[HIGH] / on;
     threshold = (sums[LOW] / off + high) / 2;
-    ripple = sums[SQUARES] / on / (high * high + TINY) - 1;
+    if (round < ROUNDS) ripple = sums[SQUARES] / on / (high * high + TINY) - 1;
     loud = sums[LOUD] / on, noise = sums[QUIET] / off / fmaxf(loud - sums[QUIET] / off, 1e-3f);
   }
   if (threadIdx.x >= 32) return;

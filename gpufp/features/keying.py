@@ -103,8 +103,13 @@ def _measure(rows: np.ndarray, smoothing: int) -> Keying:
         high = _mean(envelope, is_on)
         threshold = (_mean(envelope, ~is_on) + high) / 2
     ripple = _mean(envelope**2, is_on) / (high**2 + TINY) - 1
+    # The last levels leave the edges out, whose number depends on the bits.
+    around = np.pad(envelope > threshold[:, None], ((0, 0), (smoothing // 2,) * 2), "edge")
+    sides = np.array([around[:, step * (smoothing // 2) :][:, :length] for step in range(3)])
+    is_on, is_off = sides.all(axis=0), ~sides.any(axis=0)
+    threshold = (_mean(envelope, is_off) + _mean(envelope, is_on)) / 2
     powers = powers[:, smoothing // 2 :][:, :length]
-    quiet, loud = _mean(powers, ~is_on), _mean(powers, is_on)
+    quiet, loud = _mean(powers, is_off), _mean(powers, is_on)
     noise = quiet / np.maximum(loud - quiet, 1e-3)
 
     rises, falls = _edges(envelope - threshold[:, None].astype(np.float32))

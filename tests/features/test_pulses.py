@@ -16,6 +16,15 @@ def test_timing_and_pull_whatever_the_bits_and_the_carrier(backend, period, pull
     assert found["pulse_chirp"].mean() == pytest.approx(0.8 * pull, abs=0.2 * abs(pull) + 1e-4)
 
 
+def test_the_number_of_edges_moves_neither_the_width_nor_the_snr():
+    rng = np.random.default_rng(3)
+    bits = np.r_[np.ones((100, 30), int), np.tile([1, 1, 0, 1, 0, 0], (100, 5))]
+    x = received(ook(bits, rng, 7), 0.1, 25, rng)
+    found = read(fitted("carrier,pulses", x), x)
+    for values in (found["pulse_width"], found["row_snr_db"]):
+        assert abs(values[:100].mean() - values[100:].mean()) < 0.5 * values[:100].std()
+
+
 def test_too_few_pulses_give_no_period_and_none_give_nothing(backend):
     rng = np.random.default_rng(0)
     x = received(ook(rng.integers(2, size=(8, 20)), rng, 32), 0.1, 25, rng)
