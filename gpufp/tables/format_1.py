@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gpufp.tables.manifest import Entry, Manifest, Part
 
@@ -24,6 +23,8 @@ def labels_digest(folder_label: str | None, rows_digest: str | None) -> str:
 
 def _chain(folder: Path) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """The name, rows and footer of each part of a stopped run, from the first up to any that is missing."""
+    import pyarrow.parquet as pq
+
     number = sample = 0
     with suppress(FileNotFoundError, pa.ArrowInvalid):
         while True:
