@@ -47,6 +47,8 @@ def is_stray(path: str, name: str) -> bool:
     """A file of an unknown kind is kept, so that it gets an error and is not passed over in silence."""
     if name.startswith((".", "~$")) or name.endswith(("~", "\r")):
         return True
+    if name.startswith(("part-", "_")) and path.removesuffix(name).rstrip("/").endswith(".partial"):
+        return True
     kind = extension(name)
     if kind == "h5" and name.startswith(_DIGITAL_RF_METADATA):
         return True

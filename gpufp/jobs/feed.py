@@ -4,6 +4,7 @@ import glob
 import os
 import threading
 import time
+import warnings
 from collections.abc import Generator
 from contextlib import ExitStack
 from itertools import count
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from gpufp.dataset import Options, find_sources
 from gpufp.dataset.sources import NoCapturesError, Source, each_input
-from gpufp.errors import UsageError
+from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.jobs.pipes import Pipe, is_stream, stream_name
 
 _ROUND_SECONDS = 0.3
@@ -59,6 +60,16 @@ class Feed:
                 return []
             raise
 
+    def _relisted(self) -> list[Source] | None:
+        """A folder that goes away as it is listed, or a labels file that is half saved, must not end the job."""
+        names = [*filter(_is_there, self.names)]
+        try:
+            self.sources = self._listing(names) if names else []
+        except FileError as failure:
+            warnings.warn(str(failure), GpufpWarning, stacklevel=2)
+            return None
+        return self.sources
+
     def rounds(self, taken: set[str], first_wait: float) -> Generator[News, None, None]:
         """Each stream gets a name that is not `taken`, and `first_wait` seconds to bring its first samples."""
         hurry, next_listing, due = threading.Event(), 0.0, time.monotonic() + max(first_wait, _ROUND_SECONDS)
@@ -75,8 +86,7 @@ class Feed:
                     hurry.wait(max(due - time.monotonic(), 0))
                 began, sources, is_stopped = time.monotonic(), None if number else self.sources, self.stop.is_set()
                 if number and self.follow and began >= next_listing and not is_stopped:
-                    names = [*filter(_is_there, self.names)]
-                    self.sources = sources = self._listing(names) if names else []
+                    sources = self._relisted()
                     next_listing = began + (time.monotonic() - began) / _LISTING_SHARE
                 for pipe in pipes if is_stopped else ():
                     pipe.close()

@@ -163,7 +163,11 @@ class Ledger:
         by_stamp = {tuple(entry.stamp[:2]): name for name, entry in gone.items() if entry.stamp and entry.path}
         for item in inputs:
             name, old = item.source.name, self.entries.get(item.source.name)
-            entry = self._continued(item, self.fresh(item, cutting), old, plan.retracted)
+            entry = self.fresh(item, cutting)
+            if name in self._growing and old and max(old.final, entry.final) < old.done <= entry.samples:
+                # It seemed whole. Its last rows stay until they can all be made again.
+                continue
+            entry = self._continued(item, entry, old, plan.retracted)
             former = None if old else by_stamp.pop(tuple(item.stamp[:2]), None)
             if former and not self._exists(gone[former].path) and self._holds(item, gone[former], is_thorough=True):
                 # It was renamed. Its name and folder may give it another time and label.

@@ -27,8 +27,8 @@ from gpufp.tables.output import Output, Update
 from gpufp.tables.parts import counts_in
 
 _MOST_WRITERS = 4
-# Checkpoints, and the updates of a live table, take at most about this share of the time.
-_SAVING_SHARE = 0.05
+# Checkpoints, and the updates of a live table, take at most about these shares of the time.
+_CHECKPOINT_SHARE, _UPDATE_SHARE = 0.05, 0.2
 _IDLE_SECONDS = 30
 
 
@@ -89,14 +89,15 @@ class Audience:
 class _Timer:
     """Says when something that takes time is due again."""
 
-    def __init__(self) -> None:
+    def __init__(self, share: float) -> None:
+        self.share = share
         self.last = self.due = time.monotonic()
 
     def run(self, action: Callable[[], object]) -> None:
         if (began := time.monotonic()) >= self.due:
             action()
             self.last = time.monotonic()
-            self.due = began + (self.last - began) / _SAVING_SHARE
+            self.due = began + (self.last - began) / self.share
 
 
 def explain_empty(manifest: Manifest, sources: Sequence[Source]) -> None:
@@ -138,7 +139,7 @@ def _to_table(recipe: Recipe, feed: Feed, output: Output, audience: Audience) ->
         job = Job(recipe, feed, output.manifest, output.path)
     except (TypeError, ValueError, KeyError) as failure:
         raise damaged_manifest(output.path, failure) from None
-    checkpoints, publications, has_rows = _Timer(), _Timer(), False
+    checkpoints, publications, has_rows = _Timer(_CHECKPOINT_SHARE), _Timer(_UPDATE_SHARE), False
     try:
         with closing(job.rounds()) as rounds:
             for round_ in rounds:

@@ -123,7 +123,7 @@ def test_what_a_stream_cannot_do_is_refused_before_it_is_read(band, capsys):
     assert "--report needs a stored table" in capsys.readouterr().err and not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("output", ["out.parquet", "out.csv"])
+@pytest.mark.parametrize("output", ["out.parquet", "in/out.csv"])
 def test_a_followed_folder_ends_as_one_run_would(band, output, monkeypatch):
     monkeypatch.setattr(ledger, "QUIET_SECONDS", 0.5)
     Path("in").mkdir()
