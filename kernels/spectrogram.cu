@@ -1,121 +1,104 @@
-// The detector's work on every sample: limiting impulses, the spectrogram, and sums over its bands.
-#include "common.cuh"
+// samples [n, PARTS] -> spectra [slabs * SLAB, BINS], sums [slabs, BINS], groups [slabs * SLAB, GROUPS] and
+// envelope [slabs, 4], as in gpufp/bursts/spectrogram.py. A block owns a slab, and takes its frames in turn.
+#include "detection.cuh"
 
-#ifndef BINS
-#define BINS 512
-#endif
-#ifndef SLAB
-#define SLAB 8
-#endif
-#ifndef GROUP
-#define GROUP 64
-#endif
-constexpr int THREADS = BINS < 512 ? BINS / 2 : 256;
+constexpr int THREADS = BINS < 256 ? 64 : BINS < 1024 ? BINS / 4 : 256, EACH = BINS / THREADS;
+constexpr int HOP = BINS * 3 / 4, RUN = 64, EVERY = 4, PICKED = SLAB * HOP / EVERY;
 
-// `parts` is 1 for real samples and 2 for complex ones.
-INLINE float2 finite_sample(const float* row, int n, int parts) {
-  const float2 sample = make_float2(row[n * parts], parts == 2 ? row[n * 2 + 1] : 0);
-  return isfinite(sample.x) && isfinite(sample.y) ? sample : make_float2(0, 0);
+INLINE float larger_part(float2 a) { return fmaxf(fabsf(a.x), fabsf(a.y)); }
+INLINE int parts_from(float2 a, float bar) { return (fabsf(a.x) >= bar) + (fabsf(a.y) >= bar); }
+
+INLINE void describe_envelope(const float* samples, int count, float scale, float* envelope) {
+  constexpr int TURNS = (PICKED + THREADS - 1) / THREADS;
+  float2 picked[TURNS];
+  float peak = 0, m2 = 0, m4 = 0, m6 = 0;
+#pragma unroll
+  for (int turn = 0; turn < TURNS; turn++) {
+    const int n = turn * THREADS + threadIdx.x;
+    picked[turn] = n < count ? sample_at(samples, n * EVERY) : make_float2(0, 0);
+    const float p = power(picked[turn] * scale);
+    peak = fmaxf(peak, larger_part(picked[turn])), m2 += p, m4 += p * p, m6 += p * p * p;
+  }
+  peak = block_reduce<THREADS>(peak, Max());
+  int counts = 0;
+#pragma unroll
+  for (int turn = 0; turn < TURNS; turn++) counts += parts_from(picked[turn], peak) + (parts_from(picked[turn], 0.8f * peak) << 16);
+  counts = block_reduce<THREADS>(counts, Sum());
+  m2 = block_reduce<THREADS>(m2, Sum()), m4 = block_reduce<THREADS>(m4, Sum()), m6 = block_reduce<THREADS>(m6, Sum());
+  const int at_peak = counts & 0xffff;
+  const bool is_clipped = at_peak > max(PICKED / 256, 3) && (fabsf(peak - 0.99f) < 0.011f || 4 * at_peak > counts >> 16);
+  if (threadIdx.x == 0) *(float4*)envelope = make_float4(is_clipped, m2 / PICKED, m4 / PICKED, m6 / PICKED);
 }
 
-// samples [rows, width, parts] -> tamed, the same shape, and exponents [rows]. A block of THREADS owns a row, whose
-// width is a multiple of both THREADS and GROUP. The row is scaled by 2^-exponent. If its peak is over `crest` times
-// its mean power, each sample is limited to `limit` times the upper quartile of the powers in its group.
-extern "C" __global__ void tame(const float* samples, int width, int parts, float crest, float limit, float* tamed,
-                                int* exponents) {
-  constexpr int TILE = THREADS < GROUP ? GROUP : THREADS;
-  __shared__ float powers[TILE], ceilings[TILE / GROUP];
-  const long long origin = (long long)blockIdx.x * width * parts;
-  const float* row = samples + origin;
-
+INLINE bool has_impulse(const float* samples, float scale, int crest) {
+  constexpr int SPAN = (SLAB - 1) * HOP + BINS;
   float peak = 0, energy = 0;
-  for (int n = threadIdx.x; n < width; n += THREADS) {
-    const float2 sample = finite_sample(row, n, parts);
-    peak = fmaxf(peak, fmaxf(fabsf(sample.x), fabsf(sample.y)));
+  for (int n = threadIdx.x; n < SPAN; n += THREADS) {
+    const float2 sample = sample_at(samples, n) * scale;
+    peak = fmaxf(peak, larger_part(sample)), energy += power(sample);
   }
-  peak = block_reduce(peak, Max());
-  int exponent;
-  frexpf(peak, &exponent);
-  exponent = min(max((exponent + 16) & ~31, -96), 96);
-  const float scale = ldexpf(1, -exponent);
-  if (threadIdx.x == 0) exponents[blockIdx.x] = exponent;
-  for (int n = threadIdx.x; n < width; n += THREADS) energy += power(finite_sample(row, n, parts) * scale);
-  const bool impulsive = peak * scale * (peak * scale) * width > crest * block_reduce(energy, Sum());
-
-  for (int first = 0; first < width; first += TILE) {
-    if (impulsive) {
-      for (int n = threadIdx.x; n < TILE; n += THREADS) powers[n] = power(finite_sample(row, first + n, parts) * scale);
-      __syncthreads();
-      for (int n = threadIdx.x; n < TILE; n += THREADS) {
-        int rank = 0;
-        for (int other = n / GROUP * GROUP; other < (n / GROUP + 1) * GROUP; other++)
-          rank += powers[other] < powers[n] || (powers[other] == powers[n] && other < n);
-        if (rank == GROUP * 3 / 4) ceilings[n / GROUP] = limit * powers[n];
-      }
-      __syncthreads();
-    }
-    for (int n = threadIdx.x; n < TILE; n += THREADS) {
-      float2 sample = finite_sample(row, first + n, parts) * scale;
-      if (impulsive && ceilings[n / GROUP] > 0 && powers[n] > ceilings[n / GROUP])
-        sample = sample * (sqrtf(ceilings[n / GROUP]) / sqrtf(powers[n]));
-      tamed[origin + (first + n) * parts] = sample.x;
-      if (parts == 2) tamed[origin + (first + n) * 2 + 1] = sample.y;
-    }
-    __syncthreads();
-  }
+  peak = block_reduce<THREADS>(peak, Max()), energy = block_reduce<THREADS>(energy, Sum());
+  return !(energy < 1e30f) || peak * peak * (SPAN * PARTS) > crest * energy;
 }
 
-// samples [slabs, SLAB, BINS, parts] -> cells [slabs, SLAB, kept], the power in the first `kept` bins, and their sums
-// [slabs, kept]. A block of THREADS owns a slab, and takes each frame through a radix-2 FFT in shared memory.
-// `twiddles` is exp(-2 pi i k / BINS), [BINS / 2].
-extern "C" __global__ void spectrogram(const float* samples, const float* window, const float2* twiddles, int parts,
-                                       int kept, float* cells, float* sums) {
+// No sample is left above twice the upper quartile of the amplitudes in its run.
+INLINE void limit(float2 (&held)[EACH], float* sizes) {
+  __shared__ float ceilings[BINS / RUN];
+#pragma unroll
+  for (int turn = 0; turn < EACH; turn++) {
+    if (!(power(held[turn]) < 1e30f)) held[turn] = make_float2(0, 0);
+    sizes[turn * THREADS + threadIdx.x] = sqrtf(power(held[turn]));
+  }
+  __syncthreads();
+  for (int n = threadIdx.x; n < BINS; n += THREADS)
+    if (rank_of(sizes + n / RUN * RUN, RUN, n % RUN) == RUN * 3 / 4) ceilings[n / RUN] = 2 * sizes[n];
+  __syncthreads();
+#pragma unroll
+  for (int turn = 0; turn < EACH; turn++) {
+    const int n = turn * THREADS + threadIdx.x;
+    if (sizes[n] > ceilings[n / RUN]) held[turn] = held[turn] * (ceilings[n / RUN] / sizes[n]);
+  }
+  __syncthreads();
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    spectrogram(const float* samples, const float* taper, int frames, float scale, int crest, float2* spectra,
+                float* sums, float* groups, float* envelope) {
   __shared__ float2 frame[BINS];
-  float sum[BINS / THREADS] = {};
-  for (long long number = (long long)blockIdx.x * SLAB; number < (blockIdx.x + 1LL) * SLAB; number++) {
-    for (int n = threadIdx.x; n < BINS; n += THREADS)
-      frame[n] = finite_sample(samples + number * BINS * parts, n, parts) * window[n];
-    __syncthreads();
-#pragma unroll
-    for (int half = BINS / 2; half; half /= 2) {
-      for (int pair = threadIdx.x; pair < BINS / 2; pair += THREADS) {
-        const int offset = pair % half, n = 2 * pair - offset;
-        const float2 a = frame[n], b = frame[n + half];
-        frame[n] = a + b;
-        frame[n + half] = (a - b) * twiddles[offset * (BINS / 2 / half)];
-      }
-      __syncthreads();
-    }
-#pragma unroll
-    for (int turn = 0; turn < BINS / THREADS; turn++) {
-      const int bin = turn * THREADS + threadIdx.x;
-      const float cell = power(frame[__brev(bin) >> (32 - __popc(BINS - 1))]);
-      sum[turn] += cell;
-      if (bin < kept) cells[number * kept + bin] = cell;
-    }
-    __syncthreads();
-  }
-#pragma unroll
-  for (int turn = 0; turn < BINS / THREADS; turn++) {
-    const int bin = turn * THREADS + threadIdx.x;
-    if (bin < kept) sums[(long long)blockIdx.x * kept + bin] = sum[turn];
-  }
-}
+  const long long first = (long long)blockIdx.x * SLAB;
+  const int present = min(frames - first, (long long)SLAB);
+  describe_envelope(samples + (first * HOP + BINS / 8) * PARTS, present * HOP / EVERY, scale, envelope + 4 * blockIdx.x);
+  const bool is_impulsive = has_impulse(samples + (first + present - SLAB) * HOP * PARTS, scale, crest);
 
-// cells [frames, kept] and weights [blocks, kept] -> moments [bands, count, 3]. A row of `bands` is a first frame, a
-// block, a low bin and a high bin. A thread owns one frame of one band, and sums weighted power times 1, k and k^2,
-// where k counts from the band's middle. Frames beyond the ends repeat the nearest.
-extern "C" __global__ void band_moments(const float* cells, const float* weights, const int* bands, int band_count,
-                                        int count, int frames, int kept, float* moments) {
-  const long long output = element_index();
-  if (output / count >= band_count) return;
-  const int* band = bands + output / count * 4;
-  const long long frame = min(max(band[0] + int(output % count), 0), frames - 1);
-  const float middle = 0.5f * (band[2] + band[3] - 1);
-  float total = 0, first = 0, second = 0;
-  for (int bin = band[2]; bin < band[3]; bin++) {
-    const float cell = cells[frame * kept + bin] * weights[(long long)band[1] * kept + bin], k = bin - middle;
-    total += cell, first += cell * k, second += cell * k * k;
+  float sum[EACH] = {};
+#pragma unroll 1
+  for (int number = 0; number < SLAB; number++) {
+    float2 held[EACH];
+#pragma unroll
+    for (int turn = 0; turn < EACH; turn++) {
+      const long long n = (first + number) * HOP + turn * THREADS + threadIdx.x;
+      held[turn] = number < present ? sample_at(samples, n) * scale : make_float2(0, 0);
+    }
+    __syncthreads();
+    if (is_impulsive) limit(held, (float*)frame);
+#pragma unroll
+    for (int turn = 0; turn < EACH; turn++) frame[turn * THREADS + threadIdx.x] = held[turn] * taper[turn * THREADS + threadIdx.x];
+    shared_fft<-1, BINS, BINS, THREADS>(frame);
+
+#pragma unroll
+    for (int turn = 0; turn < EACH; turn++) {
+      const int bin = turn * THREADS + threadIdx.x;
+      spectra[(first + number) * BINS + bin] = frame[bin];
+      sum[turn] += power(frame[bin]);
+    }
+    // Each thread sums some of a group's bins, starting at its own place so as to spare the banks.
+    constexpr int LANES = THREADS / GROUPS;
+    float group = 0;
+#pragma unroll
+    for (int n = 0; n < EACH; n++) group += power(frame[threadIdx.x * EACH + (n + threadIdx.x / 4) % EACH]);
+    group = warp_reduce<LANES>(group, Sum());
+    if (threadIdx.x % LANES == 0) groups[(first + number) * GROUPS + threadIdx.x / LANES] = group;
   }
-  moments[3 * output] = total, moments[3 * output + 1] = first, moments[3 * output + 2] = second;
+#pragma unroll
+  for (int turn = 0; turn < EACH; turn++) sums[(long long)blockIdx.x * BINS + turn * THREADS + threadIdx.x] = sum[turn];
 }

@@ -2,7 +2,7 @@
 
 from gpufp.bursts.channels import ChannelPlan, choose_plan
 from gpufp.bursts.dc import DC_BLOCK, receiver_dc
-from gpufp.bursts.detect import DETECTION_BLOCK, detect, reach
+from gpufp.bursts.detect import DETECTION_BLOCK, detect, reach, settled
 from gpufp.bursts.downconvert import downconvert, downconvert_margin
 from gpufp.bursts.find import Burst, BurstTable, find_bursts
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
@@ -23,4 +23,5 @@ __all__ = [
     "find_bursts",
     "reach",
     "receiver_dc",
+    "settled",
 ]

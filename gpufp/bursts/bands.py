@@ -1,91 +1,78 @@
-"""The bands of each slab that hold a signal."""
+"""From the peaks of each slab to its signals. One transmitter can make many peaks: tones, harmonics and sidelobes."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from gpufp.bursts.floor import BLOCK, Floor
-from gpufp.bursts.spectrogram import SLAB, Spectrogram
-from gpufp.device import Array, Backend
+from gpufp.bursts.floor import Floor
+from gpufp.bursts.peaks import Peaks
+from gpufp.bursts.spectrogram import TAPER_POWER
 
-# Noise passes each of these about once in ten thousand tries. Most of what passes is weeded out later.
-_NARROW = 2.3  # Three bins.
-_WIDE = ((8, 1.52), (32, 1.27))  # Two groups of so many bins.
-_FOUND = 1.6  # What a bin that passed alone counts for in its group.
-_WHOLE_BAND = 1.25  # A slab raised more than this is a band in itself, and narrower ones are judged against it.
-
-_SKIRT_REACH, _SKIRT_DEPTH = 4, 16.0  # A bin this far under one this near is that signal's skirt.
-_VALLEY_REACH, _VALLEY_DEPTH = 16, 4.5  # A bin this far under bins on both sides parts two signals.
+_HARMONIC = 5  # The strongest that clipping makes has a ninth of the carrier's power.
+_EVEN = 1.05  # m6 m2 / m4^2 is 1 for one carrier however it is keyed, and 1.11 for two that are alike.
 
 
-def find_bands(spectra: Spectrogram, floor: Floor, slabs: range, backend: Backend) -> np.ndarray:
-    """[bands, 3] on the host: a slab, a low bin and a high bin. `slabs` starts at a block's edge."""
-    xp, kept = backend.xp, spectra.kept
-    background = floor.gain * np.where(floor.raised > _WHOLE_BAND, _WHOLE_BAND * floor.raised, 1)
-    scales = backend.asarray(np.minimum(spectra.units / background / SLAB, 1e20).astype(np.float32))
-    step = max(len(slabs), 1) if backend.has_kernels else 4 * BLOCK
-    raised = slabs.start + np.flatnonzero(floor.raised[slabs.start : slabs.stop] > _WHOLE_BAND)
-    bands = [np.stack([raised, np.zeros_like(raised), np.full_like(raised, kept)], axis=1)]
-    for first in slabs[::step]:
-        part = slice(first, min(first + step, slabs.stop))
-        ratios = floor.weights[xp.arange(part.start, part.stop) // BLOCK]
-        ratios *= spectra.sums[part]
-        ratios *= scales[part, None]
-        active, occupied = _occupied(ratios, xp)
-        bordered = xp.zeros((len(active), kept + 2), bool)
-        bordered[:, 1:-1] = occupied
-        changes = backend.to_host(xp.flatnonzero(bordered[:, 1:] != bordered[:, :-1]))
-        row, edge = np.divmod(changes, kept + 1)
-        found = np.stack([first + backend.to_host(active)[row[::2]], edge[::2], edge[1::2]], axis=1)
-        bands.append(found[found[:, 2] - found[:, 1] < kept])
-    return np.concatenate(bands)
+class Bands(NamedTuple):
+    """In order of their slabs. Frequencies are in bins, and powers in cells of noise."""
+
+    slab: np.ndarray
+    centre: np.ndarray
+    width: np.ndarray
+    power: np.ndarray
 
 
-def _occupied(ratios: Array, xp: Array) -> tuple[Array, Array]:
-    """The slabs with anything in them, and which of their bins are occupied."""
-    # Smoothing along the flat array is much the quicker, and leaves only the ends of each row to mend.
-    pairs, smooth = ratios.ravel()[1:] + ratios.ravel()[:-1], xp.empty_like(ratios)
-    xp.add(pairs[1:], pairs[:-1], out=smooth.ravel()[1:-1])
-    smooth[:, 0] = 2 * (ratios[:, 0] + ratios[:, 1])
-    smooth[:, -1] = 2 * (ratios[:, -1] + ratios[:, -2])
-    any_above = smooth.max(axis=1) > 4 * _NARROW
-    for group in _wide_groups(pairs[::2].reshape(len(ratios), -1), xp):
-        any_above |= group.any(axis=1)
-
-    active = xp.flatnonzero(any_above)
-    excess = smooth[active] / 4 - 1
-    above = excess > _NARROW - 1
-    # What has been found already counts for little, or a narrow signal would light up its whole group.
-    rest = xp.where(above, np.float32(_FOUND), ratios[active])
-    for group in _wide_groups(rest[:, ::2] + rest[:, 1::2], xp):
-        above |= xp.repeat(group, ratios.shape[1] // group.shape[1], axis=1)
-    near, sides = _peaks(excess, xp)
-    return active, above & (excess * _SKIRT_DEPTH >= near - 8) & (excess * _VALLEY_DEPTH >= sides - 2)
+def apart(one: np.ndarray, other: np.ndarray, bins: int) -> np.ndarray:
+    """`one - other` round the circle of frequencies."""
+    difference = one - other
+    return difference - bins * np.rint(difference / bins)
 
 
-def _wide_groups(pairs: Array, xp: Array) -> Iterator[Array]:
-    """For each width, which groups of so many bins are occupied, from the sums of pairs of bins."""
-    sums, size = pairs, 2
-    for width, threshold in _WIDE:
-        while size < width:
-            sums, size = sums[:, ::2] + sums[:, 1::2], 2 * size
-        # A group must pass with each of its neighbours, which keeps a band from spreading past the signal.
-        around = xp.concatenate([sums[:, -1:], sums, sums[:, :1]], axis=1)
-        bar = width * threshold
-        yield sums + xp.minimum(xp.minimum(around[:, :-2], around[:, 2:]), sums) > 2 * bar
+def signal_bands(peaks: Peaks, envelope: np.ndarray, floor: Floor, bins: int) -> Bands:
+    """Each peak is judged against its host, which is the strongest of its slab."""
+    slab, centre, width = peaks.slab, peaks.centre, peaks.width
+    power, number = peaks.power * floor.splatter[slab], np.arange(len(slab))
+    is_first = np.concatenate([[True], slab[1:] != slab[:-1]])
+    if is_first.all():
+        return Bands(slab, centre, width, power)
+    heads, run = is_first.nonzero()[0], is_first.cumsum() - 1
+    host = np.maximum.reduceat(number * (power == np.maximum.reduceat(power, heads)[run]), heads)[run]
+    offset = apart(centre, centre[host], bins)
+
+    # A clipping receiver passes one transmitter, and a constant envelope is one too. So its major peaks are one signal.
+    is_early = peaks.is_early[heads]
+    source = slab[heads] + is_early.astype(int)
+    noise = peaks.mean_noise[heads] * floor.gain[source] / (bins * TAPER_POWER)
+    is_clipped, whole = (envelope[source, 0] > 0)[run], _constant_envelope_power(envelope[source], noise)
+    absolute = power * peaks.noise * floor.gain[slab]
+    is_major = 16 * absolute > (whole * bins**2 / (1 + 7 * is_early))[run]
+    is_part = (is_clipped | (is_major & is_major[host])) & (absolute * _HARMONIC > absolute[host])
+    is_part &= 10 * absolute / width > (absolute / width)[host]
+    is_host = host == number
+    kept = is_host | ~(is_part | is_clipped | _is_sidelobe(peaks, power, offset, host))
+    if (is_part := is_part & ~is_host).any():
+        low, high = offset - width / 2, offset + width / 2
+        np.minimum.at(low, host[is_part], low[is_part])
+        np.maximum.at(high, host[is_part], high[is_part])
+        parts = np.bincount(host[is_part], power[is_part], len(host))
+        middle, width, power = (low + high) / 2, high - low, power + parts
+        kept &= is_host | (parts[host] == 0) | (np.abs(middle - middle[host]) > 1.5 * width[host])
+        centre = (centre[host] + middle) % bins
+    return Bands(slab[kept], centre[kept], width[kept], power[kept])
 
 
-def _peaks(values: Array, xp: Array) -> tuple[Array, Array]:
-    """For each bin, the greatest value near it, and the lesser of the greatest values on its two sides."""
-    (rows, kept), pad = values.shape, _VALLEY_REACH
-    flat = xp.zeros((rows + 1) * (kept + pad) + pad, np.float32)
+def _constant_envelope_power(envelope: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The power of each slab's signal where its envelope is either constant or off, and infinity elsewhere."""
+    _, m2, m4, m6 = envelope.T.astype(float)
+    with np.errstate(invalid="ignore"):
+        # The moments that the signal would have without Gaussian noise.
+        s2 = m2 - noise
+        s4 = m4 - noise * (4 * s2 + 2 * noise)
+        s6 = m6 - noise * (9 * s4 + noise * (18 * s2 + 6 * noise))
+        return np.where((s2 > 0) & (s4 > 4 * noise * s2) & (s6 * s2 < _EVEN * s4 * s4), s2, np.inf)
 
-    def shifted(array: Array, by: int) -> Array:
-        return array[pad + by : pad + by + rows * (kept + pad)].reshape(rows, kept + pad)[:, :kept]
 
-    shifted(flat, 0)[...] = values
-    ahead = {1: flat}  # The greatest of so many values, starting at each one.
-    for width in (1, 2, 4, 8):
-        ahead[2 * width] = xp.maximum(ahead[width][:-width], ahead[width][width:])
-    near = xp.maximum(shifted(ahead[_SKIRT_REACH], -_SKIRT_REACH), shifted(ahead[_SKIRT_REACH], 1))
-    return near, xp.minimum(shifted(ahead[_VALLEY_REACH], -_VALLEY_REACH), shifted(ahead[_VALLEY_REACH], 1))
+def _is_sidelobe(peaks: Peaks, power: np.ndarray, offset: np.ndarray, host: np.ndarray) -> np.ndarray:
+    """Keying and phase noise put the same power on each side of a carrier, falling as the square of the distance."""
+    lobe = np.maximum(peaks.width[host], 16)
+    most = np.minimum(np.maximum(lobe**2 / (2 * offset**2 + 1), 1 / 300), 1 / 8) * power[host] / lobe
+    return (power < most * np.maximum(peaks.width, 4)) & (peaks.mirror > 0.35)

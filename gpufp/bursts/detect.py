@@ -1,30 +1,86 @@
-"""The detector from end to end. Every step looks only a bounded way around, so windows can be cut anywhere."""
+"""The detector from end to end. Every step looks only a bounded way around, so a recording can be cut anywhere."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from gpufp.bursts.bands import find_bands
-from gpufp.bursts.dc import DcMeter
-from gpufp.bursts.edges import frame_edges, sample_edges
+from gpufp.bursts.bands import signal_bands
+from gpufp.bursts.edges import find_edges
+from gpufp.bursts.envelopes import FRAME_POINTS, POINTS, SLAB_POINTS
 from gpufp.bursts.floor import BLOCK, Floor, estimate_floor, gain_reach, memory_blocks
-from gpufp.bursts.following import follow
-from gpufp.bursts.merging import by_products, echoes, merge_parts
-from gpufp.bursts.regrowing import regrow
-from gpufp.bursts.spectrogram import SLAB, Spectrogram, spectrogram
+from gpufp.bursts.linking import packets, trains, without_by_products
+from gpufp.bursts.peaks import find_peaks
+from gpufp.bursts.pieces import find_pieces
+from gpufp.bursts.spectrogram import SLAB, Spectrogram, hop_of, spectrogram
 from gpufp.bursts.tracks import Tracks
 from gpufp.bursts.types import Bursts, DetectionSettings, Reader
-from gpufp.bursts.window import Window
-from gpufp.device import Backend
+from gpufp.device import Array, Backend
 
 DETECTION_BLOCK = 1 << 24
 """A good size for `stop - start`, or a multiple of it: the margins that `detect` also reads are then a small share."""
 
-_LEAST_BINS, _LEAST_FRAMES = 64, 64  # A short recording gets fewer bins, to leave frames to measure the floor in.
-_SPARE_FRAMES = 128  # More than every tolerance on an edge together.
-_WORTH_A_LOOK, _WORTH_MERGING, _CERTAIN = 8.5, 16.0, 29.0  # Evidence. Noise seldom reaches 22 in 1e9 samples.
+_PAUSE_SECONDS, _PAUSE_SAMPLES = 0.01, 2500  # The longest pause between the pulses of one transmission.
+_WORTH_JOINING, _CERTAIN = 10.0, 30.0  # Evidence.
+_LEAST_LEVEL = 1.5  # Over the noise in its band. A real receiver's floor wanders by as much.
+_REAL_STEP = 2.5  # A smaller rise is part of something steady.
 _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
-_CPU_WINDOW, _GPU_WINDOW = 1 << 25, 1 << 27
+_CPU_WINDOW, _GPU_WINDOW = 6 << 20, 1 << 26
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The settings for one recording, with nothing left open. Lengths are in samples."""
+
+    settings: DetectionSettings
+    bins: int
+    gap: int
+
+    @classmethod
+    def of(cls, settings: DetectionSettings, sample_rate: float | None, length: int = 1 << 62) -> "_Plan":
+        rate = sample_rate if sample_rate and sample_rate < np.inf else 0
+        bins = settings.bins or (2048 if rate >= 4e6 else 1024)
+        pause = min(max(int(_PAUSE_SECONDS * rate), _PAUSE_SAMPLES), settings.longest // 8)
+        # A short recording gets fewer bins, to leave frames to measure the floor in.
+        bins = min(bins, 1 << max(length // 48, 64).bit_length() - 1)
+        return cls(settings, bins, pause if settings.gap is None else settings.gap)
+
+    @property
+    def slab(self) -> int:
+        return SLAB * hop_of(self.bins)
+
+    @property
+    def block(self) -> int:
+        return BLOCK * self.slab
+
+    @property
+    def fade(self) -> int:
+        """After so long a silence, nothing continues a burst."""
+        return self.gap + 3 * self.slab
+
+    @property
+    def gain_span(self) -> int:
+        """How far on each side a slab's gain and peaks depend on the floor."""
+        return (2 * gain_reach(self.settings.longest, self.bins) + 2) * self.slab
+
+    def behind(self, start: int) -> tuple[int, int]:
+        """Where to read from, and where to follow signals from: a burst can be the by-product of any that is on."""
+        followed = max(start - self.settings.longest - 2 * self.fade, 0) // self.slab * self.slab
+        blocks = (followed - self.gain_span) // self.block - memory_blocks(self.settings.longest, self.bins)
+        return max(blocks, 0) * self.block, followed
+
+    def ahead(self, known: int) -> int:
+        """Where to read to, for signals to be followed up to `known`."""
+        return -(-(known + self.gain_span) // self.block) * self.block + self.bins
+
+    def known(self, end: int) -> int:
+        return (end - self.bins // 4) // self.block * self.block - self.gain_span
+
+
+def reach(settings: DetectionSettings, sample_rate: float | None = None) -> tuple[int, int]:
+    """The most samples that `detect` reads before `start`, and after `stop`."""
+    plan = _Plan.of(settings, sample_rate)
+    both = settings.longest + 2 * plan.fade + plan.gain_span + plan.block
+    return both + memory_blocks(settings.longest, plan.bins) * plan.block + plan.slab, both + plan.fade + plan.bins
 
 
 def detect(
@@ -47,82 +103,102 @@ def detect(
     array([30000])
     """
     length, start, stop = int(length), max(int(start), 0), min(int(stop), int(length))
-    parts = [Bursts.none()]
-    if length >= _LEAST_BINS * SLAB:
-        bins = min(settings.bins, max(1 << (length // _LEAST_FRAMES).bit_length() - 1, _LEAST_BINS))
-        settings = replace(settings, bins=bins, gap=min(settings.gap, 256 * bins))
-        size = min(max(backend.batch_bytes() // 32, 1 << 22), _GPU_WINDOW) if backend.has_kernels else _CPU_WINDOW
-        for first in range(start, stop, size):
-            parts.append(_detect_in_window(read, length, first, min(first + size, stop), backend, settings))
-    return Bursts.join(parts)
+    plan, parts = _Plan.of(settings, sample_rate, length), []
+    if length < 64 * SLAB or start >= stop:
+        return Bursts.none()
+    most = min(max(backend.batch_bytes() // 32, 1 << 22), _GPU_WINDOW) if backend.has_kernels else _CPU_WINDOW
+    size = -(-(stop - start) // -(-(stop - start) // most))
+    for first in range(start, stop, size):
+        last = min(first + size, stop)
+        end = min(plan.ahead(last + settings.longest + 3 * plan.fade), length)
+        parts.append(_detect_in_window(read, first, last, end, plan, backend)[0])
+    return parts[0] if len(parts) == 1 else Bursts.join(parts)
 
 
-def reach(settings: DetectionSettings, sample_rate: float | None = None) -> tuple[int, int]:
-    """The most samples that `detect` reads before `start`, and after `stop`."""
-    return 4 * settings.longest + 2048 * settings.bins, 2 * settings.longest + 2048 * settings.bins
+def settled(
+    read: Reader,
+    length: int,
+    start: int,
+    backend: Backend,
+    settings: DetectionSettings,
+    sample_rate: float | None = None,
+) -> tuple[Bursts, int]:
+    """For a recording that is still growing: the bursts from `start` that more samples cannot change, and how far.
 
-
-def _margins(length: int, start: int, stop: int, settings: DetectionSettings) -> tuple[int, int, int]:
-    """Where the window must begin, where its floor becomes right, and where it must end.
-
-    A burst depends on the tracks that overlap its start, which begin and end within `longest` of it. They depend on the
-    shapes of their own blocks and those remembered, which depend on the gain a little way around them.
+    Call it again from there when more has come, and `detect` for the rest once all has.
     """
-    bins, longest = settings.bins, settings.longest
-    block, spare = BLOCK * SLAB * bins, _SPARE_FRAMES * bins + settings.gap
-    memory, gain = memory_blocks(longest, bins) * block, (2 * gain_reach(longest, bins) + 2) * SLAB * bins
-    tracked = max(start - longest - spare, 0) // block * block
-    end = max(-(-(stop + longest + spare) // block) * block, memory + block) + gain
-    return max(tracked - memory - gain, 0) // block * block, tracked, min(end, length)
+    plan, start = _Plan.of(settings, sample_rate), int(start)
+    end = min(int(length), plan.ahead(start + _CPU_WINDOW + settings.longest))
+    known = plan.known(end)
+    if known - plan.fade <= start:
+        return Bursts.none(), start
+    bursts, (begins, ends) = _detect_in_window(read, start, known, end, plan, backend)
+    is_open = (ends > known - plan.fade) & (begins + settings.longest + plan.fade > known)
+    stop = begins[is_open].min(initial=known - plan.fade)
+    # What is still on may yet prove to be the next pulse of one just before it, or explain one beside it.
+    is_near = (ends > stop - plan.gap) & (begins + settings.longest + 2 * plan.fade > known)
+    stop = max(int(begins[is_near].min(initial=stop)) - plan.slab, start)
+    return bursts.take(bursts.start < stop), stop
 
 
 def _detect_in_window(
-    read: Reader, length: int, start: int, stop: int, backend: Backend, settings: DetectionSettings
-) -> Bursts:
-    bins, longest = settings.bins, -(-settings.longest // settings.bins) + 1
-    origin, tracked, end = _margins(length, start, stop, settings)
-    window = Window(read, origin, end - origin, backend)
-    spectra = spectrogram(window, bins)
-    floor = estimate_floor(spectra, settings.longest, backend)
-    bands = find_bands(spectra, floor, range((tracked - origin) // (SLAB * bins), len(spectra.units)), backend)
-    tracks = follow(spectra, floor, bands, -(-settings.gap // bins), longest, window)
-    tracks = regrow(tracks.take(tracks.evidence > _WORTH_A_LOOK), spectra, floor, backend)
-    tracks = merge_parts(tracks.take(tracks.evidence > _WORTH_MERGING), spectra, window, longest)
+    read: Reader, start: int, stop: int, end: int, plan: _Plan, backend: Backend
+) -> tuple[Bursts, np.ndarray]:
+    """The bursts, and [2, tracks] the rough spans of all that might become one."""
+    (origin, followed), bins, point = plan.behind(start), plan.bins, plan.bins // POINTS
+    samples = backend.asarray(read(origin, end))
+    if samples.dtype not in (np.complex64, np.float32):
+        raise TypeError(f"a reader gives complex64 or float32, not {samples.dtype}")
+    spectra = spectrogram(samples, bins, backend)
+    floor = estimate_floor(spectra, plan.settings.longest, backend)
+    peaks = find_peaks(spectra, floor, (followed - origin) // plan.slab, backend)
+    if not len(peaks.slab):
+        return Bursts.none(), np.empty((2, 0))
+    bands = signal_bands(peaks, backend.to_host(spectra.envelope), floor, bins)
+    tracks, spans = _transmissions(find_pieces(spectra, floor, bands, backend), plan)
 
-    rough_start, spare = origin + tracks.first * bins, _SPARE_FRAMES * bins // 4
-    wanted = (tracks.evidence > _CERTAIN) & (rough_start > start - spare) & (rough_start < stop + spare)
-    wanted &= 10 * np.log10(tracks.power / tracks.width) > settings.min_snr_db - 3
-    tracks = tracks.take(wanted & ~by_products(tracks, wanted, spectra, window))
-    if not len(tracks):
-        return Bursts.none()
-
-    bursts = _measured(tracks, spectra, floor, window, DcMeter(read, length, backend), settings.longest)
-    inside = (bursts.start >= start) & (bursts.start < stop)
-    bursts = bursts.take(inside & (bursts.snr_db >= settings.min_snr_db) & ~echoes(bursts, bins))
-    return bursts.take(np.lexsort((bursts.frequency, bursts.start)))
+    wanted = (tracks.evidence > _CERTAIN) & (tracks.power > _LEAST_LEVEL * tracks.passes)
+    wanted &= np.abs(tracks.start - ((start + stop) / 2 - origin) / point) < (stop - start) / 2 / point + SLAB_POINTS
+    if not wanted.any():
+        return Bursts.none(), origin + spans * point
+    bursts, is_real = _measured(tracks.take(wanted), samples, origin, spectra, floor, plan.settings.longest, backend)
+    is_real &= (bursts.start >= start) & (bursts.start < stop) & (bursts.snr_db >= plan.settings.min_snr_db)
+    order = np.lexsort((bursts.frequency, bursts.start))
+    return bursts.take(order[is_real[order]]), origin + spans * point
 
 
-def _measured(tracks: Tracks, spectra: Spectrogram, floor: Floor, window: Window, dc: DcMeter, longest: int) -> Bursts:
-    """The tracks that have a real start, with their edges at the sample."""
+def _transmissions(pieces: Tracks, plan: _Plan) -> tuple[Tracks, np.ndarray]:
+    point, is_gap_given = plan.bins // POINTS, plan.settings.gap is not None
+    limits = plan.bins, plan.settings.longest // point
+    tracks = packets(pieces, is_gap_given * plan.gap / point, *limits)
+    # The tones of FSK are joined first, or each would pass for pulses and run on into the next packet.
+    joined = without_by_products(tracks := tracks.take(tracks.evidence > _WORTH_JOINING), *limits)
+    joined = joined if is_gap_given else trains(joined, plan.gap / point, *limits)
+    spans = np.array([joined.start, joined.stop])
+    return (
+        joined if joined is tracks else without_by_products(joined.take(joined.evidence > _CERTAIN), *limits)
+    ), spans
+
+
+def _measured(
+    tracks: Tracks, samples: Array, origin: int, spectra: Spectrogram, floor: Floor, longest: int, backend: Backend
+) -> tuple[Bursts, np.ndarray]:
+    """The tracks with their edges at the sample, and which of them have a real start."""
     bins = spectra.bins
-    rises, falls = (frame_edges(tracks, inward, spectra, floor, window.backend) for inward in (1, -1))
-    # A signal that is already on when the recording begins is a burst only if it ends, and is no higher floor.
-    on_at_first = (window.origin == 0) & (rises.frame <= 1) & ~rises.is_real
-    ends = (
-        falls.is_real & ((tracks.last - tracks.first) * bins < longest) & (~tracks.whole_band | (falls.contrast > 10))
-    )
-    real = rises.is_real | (on_at_first & ends)
-    tracks, rises, falls, on_at_first = tracks.take(real), rises.take(real), falls.take(real), on_at_first[real]
+    (first, last), contrasts = find_edges(tracks, samples, spectra, floor, backend)
+    rises, falls = contrasts > _REAL_STEP
+    was_on, stays_on = ~rises & (origin + tracks.start == 0), ~falls & (tracks.stop >= spectra.frames * FRAME_POINTS)
+    first = np.where(was_on, 0, np.maximum(first, 0)).astype(int)
+    last = np.where(stays_on, len(samples), np.minimum(last, len(samples))).astype(int)
+    # A signal that is already on when the recording begins is a burst only if it plainly ends.
+    is_real = rises | (was_on & falls & (last < longest) & (tracks.power > 4 * tracks.passes))
 
-    offsets = dc.at(window.origin + rises.frame * bins)
-    first, is_solid = sample_edges(tracks, rises, 1, offsets, spectra, window)
-    last, _ = sample_edges(tracks, falls, -1, offsets, spectra, window)
-    first = np.where(on_at_first, 0, first)
-    last = np.where(falls.is_real & (last > first), last, falls.frame * bins)
-    last = np.where(~falls.is_real & (falls.frame >= spectra.frames - 1), window.length, last)
-
-    starts, lengths = window.origin + first, np.clip(last - first, 1, longest)
-    width = np.minimum(tracks.width, spectra.kept)
-    snr_db = 10 * np.log10(tracks.energy * bins / np.maximum(lengths, _SHORTEST) / width)
-    measures = spectra.frequency(tracks.centre), width / bins, snr_db, dc.at(starts), np.zeros(len(starts))
-    return Bursts(starts, lengths, *measures).take(is_solid)
+    lengths, width = np.minimum(np.maximum(last - first, 1), longest), np.minimum(np.maximum(tracks.width, 2), bins)
+    snr_db = 10 * np.log10(tracks.energy * (bins // POINTS) / np.maximum(lengths, _SHORTEST) / width)
+    frequency = (tracks.frequency / bins + 0.5) % 1 - 0.5
+    dc = floor.dc[np.minimum(first // (BLOCK * SLAB * hop_of(bins)), len(floor.dc) - 1)].astype(complex) / spectra.scale
+    frequency = np.abs(frequency) if spectra.is_real else frequency
+    modulation = 2.0 * np.minimum(np.maximum(tracks.modulation - 0.22, 0) / 0.28, 1)
+    # Only the last bits depend on what else was in the window.
+    frequency, width, snr_db, modulation = np.array([frequency, width / bins, snr_db, modulation], "f4").astype(float)
+    return Bursts(origin + first, lengths, frequency, width, snr_db, dc, modulation), is_real

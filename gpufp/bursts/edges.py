@@ -1,142 +1,101 @@
-"""Where a track really starts and ends: first to the frame, then to the sample."""
-
-from dataclasses import dataclass
+"""Where a track really starts and stops: first in its own band, and then to the sample if it dominates the others."""
 
 import numpy as np
 
-from gpufp.bursts.floor import Floor
-from gpufp.bursts.spectrogram import BINS_A_DEGREE, SLAB, Spectrogram, tame
-from gpufp.bursts.tracks import MOST_DOUBT, Tracks
-from gpufp.bursts.types import Columns
-from gpufp.bursts.window import Window
+from gpufp.bursts.envelopes import FRAME_POINTS, NARROW, POINTS, SLAB_POINTS, envelopes
+from gpufp.bursts.floor import BLOCK, Floor
+from gpufp.bursts.pieces import smoothing
+from gpufp.bursts.spectrogram import SLAB, Spectrogram
+from gpufp.bursts.tracks import Tracks, doubt
 from gpufp.device import Array, Backend, Kernel
 
-_REACH = MOST_DOUBT + 6  # Frames on each side of an edge.
-_SNIPPET = 4  # Frames in which an edge is looked for at the sample.
-_NEAR = 128  # Samples on each side of a rough edge in which the exact one is looked for.
-_SHORTEST = 12  # Samples for which power must stay up.
-_KERNEL, _THREADS = Kernel("first_rise", "first_rise"), 32
+_STRONG = 12.0  # Above this level over the noise, an edge is where the amplitude is half way up.
+_NEAR = 128  # Samples on each side of an edge that show the power there.
+_CPU_BATCH, _GPU_BATCH = 128, 1 << 15
 
 
-@dataclass(frozen=True, eq=False)
-class Edges(Columns):
-    """One edge of each track."""
+def find_edges(tracks: Tracks, samples: Array, spectra: Spectrogram, floor: Floor, backend: Backend) -> np.ndarray:
+    """[2, 2, tracks]: for the starts and the stops, their samples, and the power inside over the power outside.
 
-    frame: np.ndarray
-    """The boundary between frames that the edge is just inside."""
-    contrast: np.ndarray
-    """The band's power inside over its power outside."""
-    is_real: np.ndarray
-    """Whether the power changes here. If not, the track is part of something steady, or the floor has moved."""
-
-
-def frame_edges(tracks: Tracks, inward: int, spectra: Spectrogram, floor: Floor, backend: Backend) -> Edges:
-    """The starts if `inward` is 1, and the ends if it is -1."""
-    edge, width = tracks.first if inward > 0 else tracks.last, tracks.width
-    centre = tracks.centre % spectra.bins
-    low = np.clip(np.rint(centre - width / 2 - 0.25), 0, spectra.kept - 1).astype(int)
-    high = np.clip(np.rint(centre + width / 2 + 1.25), low + 1, spectra.kept).astype(int)
-    bands = np.stack([edge - _REACH, tracks.first // SLAB, low, high], axis=1)
-    frames = edge[:, None] + np.arange(-_REACH, _REACH)
-    levels = floor.levels(spectra, bands, 2 * _REACH, backend)[:, ::inward, 0] / (high - low)[:, None]
-    exists = ((frames >= 0) & (frames < spectra.frames))[:, ::inward]
-
-    place, doubt, length = np.arange(-_REACH, _REACH), tracks.doubt[:, None], (tracks.last - tracks.first)[:, None]
-    level = 1 + tracks.power[:, None] / (high - low)[:, None]
-    scores = (np.minimum(levels, level) - np.log(level) / (1 - 1 / level)) * exists
-    gains = np.cumsum(scores[:, ::-1], axis=1)[:, ::-1]
-    allowed = (np.abs(place) <= doubt) & (place < length) & exists
-    best = place[np.where(allowed, gains, -np.inf).argmax(axis=1)][:, None]
-
-    inside = (place >= best) & (place < np.minimum(best + np.maximum(2 * doubt, 4), length)) & exists
-    outside = (place < best - 1) & (place >= best - 1 - np.maximum(doubt, 2)) & exists
-    # With only one frame to go by, that one must serve, though it may hold a sliver of the burst.
-    outside |= (place == best - 1) & exists & ~outside.any(axis=1, keepdims=True)
-    count = outside.sum(axis=1)
-    within = (levels * inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
-    without = (levels * outside).sum(axis=1) / np.maximum(count, 1)
-    is_floor = without < 1 + 3 / np.sqrt(np.maximum(count * (high - low) / BINS_A_DEGREE, 1))
-    contrast = within / np.maximum(without, 1)
-    return Edges(edge + inward * best[:, 0], contrast, (count > 0) & (contrast > np.where(is_floor, 1.5, 3)))
-
-
-def sample_edges(
-    tracks: Tracks, edges: Edges, inward: int, dc: np.ndarray, spectra: Spectrogram, window: Window
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each edge's sample, and whether there is more to it than the odd nonzero sample of coarsely quantised noise."""
-    backend, xp, size = window.backend, window.backend.xp, _SNIPPET * spectra.bins
-    origins = np.clip(edges.frame * spectra.bins + inward * spectra.bins // 4 - size // 2, 0, window.length - size)
-    entry = edges.frame * spectra.bins - origins if inward > 0 else origins + size - edges.frame * spectra.bins
-    inside = np.stack([entry, entry + (tracks.last - tracks.first) * spectra.bins - 1], axis=1)
-    frequency, width = spectra.frequency(tracks.centre), (tracks.width + 1.5) / spectra.bins
-    # A strong burst can afford a wider filter, which has a quicker rise.
-    widening = np.clip(np.sqrt(edges.contrast / 10), 1, 1.5)
-    passband = np.minimum(np.maximum(width * widening, 3 / spectra.bins), 1)
-    contrast = 1 + np.maximum(edges.contrast - 1, 1) * width / passband
-
-    results = [np.empty((0, 4))]
-    for rows in window.batches(len(tracks), size):
-        raw = window.snippets(origins[rows], size)
-        offset = dc[rows] if window.is_complex else dc[rows].real
-        samples, _ = tame(raw - backend.asarray(offset, window.dtype)[:, None], backend)
-        narrow = window.band_powers(samples, frequency[rows], passband[rows] * 0.55)
-        narrow = narrow[:, ::2] + narrow[:, 1::2]
-        narrow = (narrow[:, ::2] + narrow[:, 1::2])[:, ::inward]
-        # A filter spreads an edge both ways, and leaves it at half the amplitude.
-        ratio = backend.asarray(np.minimum(contrast[rows], np.where(passband[rows] > 0.25, 100, 12)), np.float32)
-        level = _on_level(narrow, backend.asarray(inside[rows] // 32), xp)
-        rough = 4 * _rise(narrow, level, ratio, backend.asarray(passband[rows], np.float32), 4, backend)
-        places = xp.clip(rough[:, None] + xp.arange(-_NEAR, _NEAR), 0, size - 1)
-        places = (places if inward > 0 else size - 1 - places) + size * xp.arange(len(places))[:, None]
-        fine, step = _unfiltered_rise(xp.square(xp.abs(samples.ravel()[places])), backend)
-        fine = xp.maximum(rough - _NEAR + fine, 0)
-        nonzero = (raw.ravel()[places[:, _NEAR:]] != 0).sum(axis=1)
-        results.append(backend.to_host(xp.stack([rough, fine, step, nonzero], axis=1)))
-
-    rough, fine, step, nonzero = np.concatenate(results).T
-    rise = np.where((step > 2.5) & (np.abs(fine - rough) < 4 + 2 / passband), fine, rough).astype(int)
-    return origins + (rise if inward > 0 else size - rise), nonzero > _SHORTEST
-
-
-def _unfiltered_rise(powers: Array, backend: Backend) -> tuple[Array, Array]:
-    """The rise near the middle of each row, and its power ratio. It is exact for a burst that dominates the band."""
-    xp = backend.xp
-    before, after = powers[:, : _NEAR // 2].mean(axis=1), powers[:, _NEAR:].mean(axis=1) + 1e-30
-    ratio = after / xp.maximum(before, after / 100)
-    return _rise(powers, after, xp.maximum(ratio, 2), xp.ones(len(powers), np.float32), 1, backend), ratio
-
-
-def _on_level(powers: Array, inside: Array, xp: Array) -> Array:
-    """The mean power of each row while it is on. `inside` has the first and last group of 8 values to go by."""
-    groups = powers.reshape(len(powers), -1, 8).mean(axis=2)
-    place = xp.arange(groups.shape[1])
-    groups *= (place >= inside[:, :1]) & (place <= inside[:, 1:])
-    on = groups >= groups.max(axis=1, keepdims=True) / 8
-    return (groups * on).sum(axis=1) / on.sum(axis=1).astype(np.float32) + 1e-30
-
-
-def _rise(powers: Array, level: Array, ratio: Array, passband: Array, stride: int, backend: Backend) -> Array:
-    """Where each row's power first stays up, for a step of about `ratio` to `level`, with `stride` samples a value."""
-    xp = backend.xp
-    # Where a sample is as likely from either side, and for how long the power must stay up to be no accident.
-    threshold = xp.log(ratio) / (ratio - 1)
-    lasting = xp.maximum(xp.maximum(16 / (ratio - 1 - xp.log(ratio)), 2) / passband, _SHORTEST) / stride
-    return first_rise(xp.minimum(powers / level[:, None], 1.5), threshold, lasting * (1 - threshold), backend)
-
-
-def first_rise(powers: Array, thresholds: Array, alarms: Array, backend: Backend) -> Array:
-    """Page's test on each row: where the sum of power over the threshold begins its first climb as high as the alarm.
-
-    In a row where it never climbs that high, where it begins its highest climb.
+    Those powers are above the noise. With no outside to go by, the ratio is zero.
     """
-    rows, width = powers.shape
+    bins, point = spectra.bins, spectra.bins // POINTS
+    passes = tracks.passes
+    shared = np.array([tracks.frequency, passes, tracks.power / passes, tracks.stop - tracks.start])
+    centre, passes, level, length = np.concatenate([shared, shared], axis=1)
+    rough, blur = np.concatenate([[tracks.start, tracks.start_blur], [tracks.stop, tracks.stop_blur]], axis=1)
+    inward = np.array([1, -1]).repeat(len(tracks.start))
+    frame = np.maximum(np.minimum(np.rint(rough / FRAME_POINTS).astype(int) - SLAB // 2, spectra.frames - SLAB), 0)
+
+    # A stop is looked for as a start, with time running backwards.
+    entry = (rough - frame * FRAME_POINTS) * inward + SLAB_POINTS * (inward < 0)
+    half, unsure = smoothing(passes), np.ceil(doubt(level, passes))
+    latest = entry + np.minimum(2 * blur + 2 + unsure * (level + 1 < _STRONG), length)
+    first = bins // 8 + (frame * FRAME_POINTS + (passes > NARROW) / 2 + (SLAB_POINTS - 1) * (inward < 0)) * point
+    dc, reach = floor.dc[frame // (SLAB * BLOCK)], np.minimum(12 + point + bins // passes, _NEAR - 32)
+    in_band = inward, entry, entry - unsure, latest, level + 1, half // 2, np.maximum(unsure, 2 * half)
+    searches, results = np.array([*in_band, first, reach, dc.real, dc.imag]).T, []
+    for row in range(0, len(frame), step := _GPU_BATCH if backend.has_kernels else _CPU_BATCH):
+        some = slice(row, row + step)
+        powers = envelopes(spectra, floor, frame[some], centre[some], passes[some], level[some], backend).power
+        results.append(rises(powers, searches[some], samples, spectra.scale, point, backend))
+    return np.concatenate(results).T.reshape(2, 2, -1)
+
+
+def rises(
+    powers: Array, searches: np.ndarray, samples: Array, scale: float, point: int, backend: Backend
+) -> np.ndarray:
+    """[edges, 2] on the host: the sample of each row's likeliest step up, and its contrast.
+
+    A row of `searches` has its direction; the rough, earliest and latest points; its level; the points to skip before
+    the step and then to average; the sample of point zero; how far the exact step may be; and the two parts of the DC.
+    """
+    count = len(searches)
     if backend.has_kernels:
-        rises = backend.xp.empty(rows, np.int32)
-        inputs = (backend.asarray(array, np.float32) for array in (powers, thresholds, alarms))
-        backend.launch(_KERNEL, -(-rows // _THREADS), _THREADS, *inputs, int(rows), int(width), rises)
-        return rises
-    sums = np.zeros((rows, width + 1), np.float32)
-    np.cumsum(powers - thresholds[:, None], axis=1, out=sums[:, 1:])
-    lowest = np.minimum.accumulate(sums, axis=1)
-    alarm = np.minimum(sums - lowest, alarms[:, None]).argmax(axis=1)
-    return (lowest == lowest[np.arange(rows), alarm, None]).argmax(axis=1)
+        results = backend.xp.empty((count, 2))
+        kernel = Kernel("edges", "rises").specialised(PARTS=samples.itemsize // 4)
+        inputs = powers, backend.asarray(searches), count, samples.view(np.float32), np.int64(len(samples))
+        backend.launch(kernel, -(-count // 4), 128, *inputs, scale, point, _STRONG, results)
+        return backend.to_host(results)
+
+    inward, entry, earliest, latest, level, skipped, averaged = searches.T[:7, :, None].astype(np.float32)
+    first, reach, dc = searches[:, 7], searches[:, 8:9], searches[:, 9:].astype(np.float32, order="C").view("c8")
+    powers, place = np.where(inward > 0, powers, powers[:, ::-1]), np.arange(SLAB_POINTS, dtype=np.float32)
+    allowed = (place >= earliest) & (place < latest)
+    inside = powers * (allowed & (place >= entry))
+    on = np.maximum(np.where(level < _STRONG, level, inside.max(axis=1, keepdims=True) / 1.3), 2)
+    # A strong signal's first pulse is enough, however long the pause after it.
+    is_up = inside > np.maximum(on / 8, np.minimum(on / 2, _STRONG))
+    allowed &= (level < _STRONG) | (place <= is_up.argmax(axis=1)[:, None] + skipped // 2) | ~is_up.any(axis=1)[:, None]
+    best, scores = _likeliest(powers, on, np.minimum(on, _STRONG), allowed)
+    rows = np.arange(count)
+    up, down = np.maximum(scores[rows, best], 0), np.minimum(scores[rows, np.maximum(best - 1, 0)], 0)
+    before = best[:, None].astype(np.float32) - skipped
+    outside = (place < before) & (place >= before - averaged)
+    points = outside.sum(axis=1)
+    contrast = (
+        (on[:, 0] - 1) / np.maximum((powers * outside).sum(axis=1) / np.maximum(points, 1) - 1, 0.1) * (points > 0)
+    )
+    inward = inward[:, 0].astype(int)
+    rough = np.rint(first + inward * point * (best - up / (up - down + 1e-9))).astype(int)
+
+    offsets = np.arange(-_NEAR, _NEAR)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes = np.abs(
+            samples.take((rough - (inward < 0))[:, None] + inward[:, None] * offsets, mode="clip") * scale - dc
+        )
+        sizes[~(sizes < 1e15)] = 0
+    # The mean of a low power of the samples is little moved by an impulse.
+    typical = (np.sqrt(sizes).reshape(count, -1, 32).sum(axis=2) / 32) ** 4
+    on = 1.15 * typical[:, _NEAR // 32 :].max(axis=1, keepdims=True) + 1e-30
+    step = on / np.maximum(1.48 * typical[:, :1], on / 50)
+    exact = _likeliest(sizes * sizes, on, np.maximum(step, 2), np.abs(offsets) <= reach)[0] - _NEAR
+    return np.array([rough + inward * exact * ((step[:, 0] > 2.5) & (np.abs(exact) < reach[:, 0] - 1)), contrast]).T
+
+
+def _likeliest(
+    powers: np.ndarray, on: np.ndarray, step: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where power steps up to `on` by the ratio `step`: the least of a running sum of log likelihood ratios."""
+    scores = np.minimum(powers / on, 1.3) - np.log(step) / (step - 1)
+    return np.where(allowed, scores.cumsum(axis=1) - scores, np.inf).argmin(axis=1), scores

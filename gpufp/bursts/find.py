@@ -1,6 +1,7 @@
 """`find_bursts`: the detector for scripts, in seconds and hertz."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral, Real
@@ -14,8 +15,9 @@ from gpufp.bursts.types import Bursts, DetectionSettings, Reader
 from gpufp.device import Array, Backend, cpu_count, on_gpu, select_backend
 from gpufp.errors import UsageError
 
-_MOST_THREADS = 6  # Each holds up to about 100 MB.
-_LEAST_JOB = 1 << 21  # Samples. A smaller job would be mostly margins.
+_MOST_THREADS = 6  # Each holds up to about 200 MB.
+_STREAMS = 6  # On a GPU, some read and copy while others compute.
+_LEAST_JOB, _LEAST_GPU_JOB = 1 << 21, 1 << 23  # Samples. A smaller job would be mostly margins.
 
 
 class Burst(NamedTuple):
@@ -74,8 +76,8 @@ def find_bursts(
     sample_rate: float | None = None,
     center_frequency: float | None = None,
     device: str = "auto",
-    bins: int = DetectionSettings.bins,
-    gap: int = DetectionSettings.gap,
+    bins: int | None = DetectionSettings.bins,
+    gap: int | None = DetectionSettings.gap,
     longest: int = DetectionSettings.longest,
     min_snr_db: float = DetectionSettings.min_snr_db,
 ) -> BurstTable:
@@ -100,13 +102,17 @@ def find_bursts(
     if not hasattr(x, "__getitem__") or isinstance(x, str | bytes) or getattr(x, "ndim", 1) != 1:
         raise UsageError("find_bursts takes one vector of samples, or a capture from gpufp.open_capture(path)")
 
+    threads = _STREAMS if backend.has_kernels else min(cpu_count(), _MOST_THREADS)
+    jobs, ordinal = list(_jobs(x, threads, _LEAST_GPU_JOB if backend.has_kernels else _LEAST_JOB)), backend.ordinal()
+    if len(jobs) > 1:
+        backend.synchronize()
+
     def search(job: _Job) -> tuple[Bursts, np.ndarray]:
-        found = detect(_reader(x, job.origin, backend), job.length, job.start, job.stop, backend, settings)
+        with backend.own_stream(ordinal) if len(jobs) > 1 else nullcontext():
+            found = detect(_reader(x, job.origin, backend), job.length, job.start, job.stop, backend, settings, rate)
         centre = job.centre if center_frequency is None else center_frequency
         return replace(found, start=found.start + job.origin), np.full(len(found), centre if centre and rate else 0.0)
 
-    threads = 1 if backend.has_kernels else min(cpu_count(), _MOST_THREADS)
-    jobs = list(_jobs(x, threads))
     parts, centres = zip((Bursts.none(), np.empty(0)), *in_threads(search, jobs, min(threads, len(jobs))), strict=True)
     bursts, rate = Bursts.join(parts), float(rate or 1)
     times = bursts.start, bursts.length, bursts.start / rate, bursts.length / rate
@@ -121,24 +127,30 @@ class _Job(NamedTuple):
     stop: int
 
 
-def _jobs(x: Any, threads: int) -> Iterator[_Job]:
+def _jobs(x: Any, threads: int, least: int) -> Iterator[_Job]:
     """Each unbroken piece of a recording, cut so that every thread has the same amount to do."""
     pieces = x.pieces if hasattr(x, "pieces") else [(0, len(x), getattr(x, "center_frequency", None))]
     for origin, end, centre in pieces:
         length = end - origin
-        count = 1 if threads == 1 else min(threads * -(-length // (threads * DETECTION_BLOCK)), length // _LEAST_JOB)
+        count = 1 if threads == 1 else min(threads * -(-length // (threads * DETECTION_BLOCK)), length // least)
         for start, stop in pairwise(length * n // max(count, 1) for n in range(max(count, 1) + 1)):
             yield _Job(origin, length, centre, start, stop)
 
 
 def _reader(x: Any, origin: int, backend: Backend) -> Reader:
     def read(start: int, stop: int) -> Array:
+        if hasattr(x, "read_to"):
+            return x.read_to(backend, origin + start, origin + stop)
         samples = x[origin + start : origin + stop]
         if not isinstance(samples, np.ndarray):
             samples = backend.asarray(samples) if on_gpu(samples) else np.asarray(samples)
         if samples.dtype.kind not in "iufc" or samples.ndim != 1:
             raise UsageError(f"find_bursts takes a vector of numbers, not {samples.ndim} axes of {samples.dtype}")
-        kind = np.complex64 if samples.dtype.kind == "c" else np.float32
-        return backend.asarray(samples, kind) if backend.has_kernels else np.ascontiguousarray(samples, kind)
+        kind = np.dtype(np.complex64 if samples.dtype.kind == "c" else np.float32)
+        if backend.has_kernels and isinstance(samples, np.ndarray):
+            pinned = backend.staging_buffer(len(samples) * kind.itemsize).view(kind)
+            np.copyto(pinned, samples, casting="unsafe")
+            samples = pinned
+        return backend.asarray(samples, kind)
 
     return read

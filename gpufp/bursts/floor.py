@@ -1,195 +1,188 @@
-"""The noise floor: a gain for each slab, which follows steps at once, times a shape for each bin of each block."""
+"""The noise floor: a spectrum for each block, from its quietest frames, times a gain for each slab."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from gpufp.bursts.spectrogram import SLAB, Spectrogram, band_moments
-from gpufp.device import Array, Backend, Kernel
+from gpufp.bursts.spectrogram import GROUPS, SLAB, Spectrogram, hop_of, kernel_of, ones, windows
+from gpufp.device import Array, Backend
 
-BLOCK = 64
-"""Slabs that share a shape."""
+BLOCK = 16
+"""Slabs that share a spectrum."""
 
-_LOW_BINS = 10  # A slab's level is the power that one bin in this many is under.
-_DYNAMIC_RANGE = 1e7  # Where there is no noise, the floor is put this far under the strongest bin.
-_SILENCE, _SILENT_SHARE = 1e12, 1 / 8  # A block with this share of its slabs this far down has no noise to measure.
-_SIGNAL = 1e3  # A slab's strongest bin over its level.
-_WHITE = 1.9  # The shape of white noise.
-_SUNKEN = 0.7  # Of the gain. Noise alone never takes a slab's level this low.
-_SAME_GAIN = 1.25  # Gains within this ratio differ by chance.
-_POOL = 8  # Bins that are averaged where one is too noisy.
-_LOOKED_AT = 16  # Slabs of a block in which short pauses are looked for.
-_PAUSE_SHARE, _PAUSE_LEVEL = 16, 0.61  # One pooled pair of noise frames in 16 is under 0.61 of the mean.
-_KERNEL, _THREADS, _CACHED = Kernel("order_statistic", "order_statistic"), 128, 1 << 16
+_SETS, _SET = 8, 4  # A block's quietest frames are taken in sets. One set must find a bin quiet.
+_LEAST_OF_SETS = 1.6  # The median, for noise of unit power, of the least sum of a set.
+_LEAST_OF_SLABS = 4.0  # And of the least sum of a slab.
+_POOL, _SPUR = 16, 4.0  # Bins that share a floor, unless they stand this far above it.
+_LEAST_LEVEL = 0.74  # What the quietest eighth of the band falls to, over many frames of noise at the floor.
+_STATION_REACH = 16  # Groups. A station is at most twice this wide.
 
 
 @dataclass(frozen=True)
 class Floor:
-    """A cell of noise has the mean `gain[slab] / weights[block, bin]`, in the recording's own units."""
+    """A cell of noise has the mean power `gain[slab] * shape[slab // BLOCK, bin]`."""
 
+    shape: Array
+    """[blocks, bins] on the device."""
+    smooth: Array
+    """The same without its spurs."""
     gain: np.ndarray
-    weights: Array
-    raised: np.ndarray
-    """[slabs], on the host: how far the whole band stands above the floor."""
-
-    def levels(self, spectra: Spectrogram, bands: np.ndarray, count: int, backend: Backend) -> np.ndarray:
-        """`band_moments` for rows of a first frame, a slab, a low bin and a high bin, in cells of that slab's noise.
-
-        One floor serves all of a row's frames, so their changes are changes in the samples themselves.
-        """
-        first, slab, low, high = bands.T
-        rectangles = np.stack([first, slab // BLOCK, low, high], axis=1)
-        frames = np.clip(first[:, None] + np.arange(count), 0, len(spectra.cells) - 1)
-        scales = spectra.units[frames // SLAB] / self.gain[slab, None]
-        return band_moments(spectra.cells, self.weights, rectangles, count, backend) * scales[..., None]
+    splatter: np.ndarray
+    """[slabs]: how far the whole band is raised under a signal that stands out from it."""
+    has_signal: np.ndarray
+    """[slabs]: whether some group is plainly above the floor."""
+    dc: np.ndarray
+    """[blocks]: the mean of the scaled samples in quiet time."""
 
 
 def gain_reach(longest: int, bins: int) -> int:
     """Half the slabs for which the whole band must stay raised, to be taken for a change of gain."""
-    return max(longest // (16 * SLAB * bins), 2)
+    return max(longest // (16 * SLAB * hop_of(bins)), 2)
 
 
 def memory_blocks(longest: int, bins: int) -> int:
-    """The earlier blocks whose shape is remembered, so that a burst does not become its own floor."""
-    return -(-longest // (BLOCK * SLAB * bins))
+    """The earlier blocks whose floor is remembered, so that a burst does not become its own floor."""
+    return -(-longest // (BLOCK * SLAB * hop_of(bins)))
 
 
 def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floor:
-    xp, slabs = backend.xp, len(spectra.units)
-    extremes = xp.stack([order_statistic(spectra.sums, spectra.kept // _LOW_BINS, backend), spectra.sums.max(axis=1)])
-    level, peak = backend.to_host(extremes) * spectra.units / SLAB
-    whole = max(spectra.frames // SLAB, 1)
-    reach = gain_reach(longest, spectra.bins)
-    lasting, loudest = _lasting(level[:whole], reach), _around(peak[:whole], reach).max(axis=0)
-    noiseless = lasting * _SILENCE <= loudest
-    gain = np.pad(np.where(noiseless, loudest / _DYNAMIC_RANGE + 1e-200, lasting), (0, slabs - whole), "edge")
-    scales = backend.asarray(np.minimum(spectra.units / gain, 1e20).astype(np.float32))
+    bins, memory = spectra.bins, memory_blocks(longest, spectra.bins)
+    shapes, quiet = quiet_spectra(spectra, backend)
+    shapes, levels = remembered(spectra, shapes, memory, backend)
+    quiet, (least, quartile, most) = backend.to_host(quiet), backend.to_host(levels).T
+    sets, square, zero = quiet[:, :_SETS], quiet[:, _SETS], quiet[:, -1, 0] + 1j * quiet[:, -1, 1]
 
-    # The last block reaches back, so as to be as long as the others.
-    size = min(BLOCK, whole)
-    members = np.minimum(np.arange(0, slabs, BLOCK), whole - size)[:, None] + np.arange(size)
-    # A little silence among noise is lost samples. Among signals, it shows that there is no noise.
-    silence, signal = noiseless[members].mean(axis=1), (peak > _SIGNAL * level)[members].mean(axis=1)
-    is_silent = (silence >= _SILENT_SHARE) | ((silence > 0) & (signal > 0.5))
-    members, counts, block_gain = _usable(members, level[members] > _SUNKEN * gain[members], gain[members])
-    together = len(members) if backend.has_kernels else 4
-    batches = (slice(first, first + together) for first in range(0, len(members), together))
-    parts = [_shapes(spectra, scales, members[rows], counts[rows], backend) for rows in batches]
-    shapes, lowered = (xp.concatenate(part) for part in zip(*parts, strict=True))
-    shapes = xp.where(backend.asarray(is_silent)[:, None], np.float32(_WHITE), shapes)
+    blocks = np.arange(len(quiet))
+    earlier = np.maximum(blocks[:, None] - np.arange(min(memory + 1, len(blocks))), 0)
+    mean = sets.sum(axis=1) / _SETS
+    if (stations := _stations(sets, mean, square, earlier)) is not None:
+        shapes = backend.xp.maximum(shapes.reshape(2, -1, GROUPS, bins // GROUPS), backend.asarray(stations)[..., None])
+    shape, smooth = shapes.reshape(2, -1, bins)
 
-    memory = min(memory_blocks(longest, spectra.bins), len(shapes) - 1)
-    remembered = np.maximum(np.arange(len(shapes)) - memory, 0)[:, None] + np.arange(memory + 1)
-    # A higher gain may have been a long burst's splatter, which makes the shape of the noise under it too low.
-    doubts = np.where(is_silent[remembered], 1, np.clip(block_gain[remembered] / block_gain[:, None], 1, 1e9))
-    weights = 1 / (shapes[backend.asarray(remembered)] * backend.asarray(doubts, np.float32)[..., None]).min(axis=1)
-    return Floor(gain, weights, level / gain * backend.to_host(lowered)[np.arange(slabs) // BLOCK])
+    gain = np.maximum(_lasting(least, max(spectra.frames // SLAB, 1), gain_reach(longest, bins)) / _LEAST_LEVEL, 1)
+    splatter = np.where(most > 2.5 * quartile, np.maximum(quartile / gain, 1), 1)
+    dc = zero[earlier[blocks, mean.sum(axis=1)[earlier].argmin(axis=1)]] / (bins * 7 / 8)
+    return Floor(shape, smooth, gain, splatter, most > 8 * gain * splatter, dc)
 
 
-def _around(values: np.ndarray, reach: int) -> np.ndarray:
-    """[2 * reach + 1, len(values)]: each value's neighbourhood."""
-    return sliding_window_view(np.pad(values, reach, "edge"), len(values))
+def _lasting(levels: np.ndarray, whole: int, reach: int) -> np.ndarray:
+    """An opening of the first `whole` levels, which removes short rises and leaves steps where they are."""
+    if whole <= 2 * reach:
+        return np.full(len(levels), levels[:whole].min())
+    least = windows(levels[:whole].copy(), whole - 2 * reach).min(axis=0)
+    # One slab more on the way back, so that the slab with a step in it has the higher gain.
+    least = least.take(np.arange(-2 * reach - 1, len(levels) + 1), mode="clip")
+    return windows(least, len(levels)).max(axis=0)
 
 
-def _lasting(level: np.ndarray, reach: int) -> np.ndarray:
-    """A morphological opening, which removes short rises and leaves steps where they are."""
-    if len(level) <= 2 * reach:
-        return np.full(len(level), level.min())
-    # One slab more, so that the slab with a step in it has the higher gain.
-    return _around(_around(level, reach).min(axis=0), reach + 1).max(axis=0)
+def _stations(sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
+    """[blocks, GROUPS]: a floor that covers each signal whose power stays the same while it moves about in its band.
 
-
-def _usable(members: np.ndarray, is_whole: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each block's slabs at its lowest gain, repeated to fill the places of the rest; their count; and that gain.
-
-    A slab beside a step, or with samples missing, is not whole.
+    No bin of an FM station is steady, so its mean spectrum would leave each swing as a burst.
     """
-    is_whole = is_whole | ~is_whole.any(axis=1, keepdims=True)
-    ordered = np.sort(np.where(is_whole, gains, np.inf), axis=1)
-    low_gain = ordered[np.arange(len(members)), is_whole.sum(axis=1) // 16]
-    is_usable = is_whole & (gains <= _SAME_GAIN * low_gain[:, None])
-    counts, usable_first = is_usable.sum(axis=1), np.argsort(~is_usable, axis=1, kind="stable")
-    stand_ins = np.take_along_axis(usable_first, np.cumsum(~is_usable, axis=1) % counts[:, None], axis=1)
-    return np.where(is_usable, members, np.take_along_axis(members, stand_ins, axis=1)), counts, low_gain
+    wide = np.concatenate([mean[:, -2 * _STATION_REACH :], mean, mean[:, : 2 * _STATION_REACH]], axis=1)
+    for pick in (np.minimum, np.maximum):
+        for step in (1, 2, 4, 8, 16, 1):
+            wide = pick(wide[:, step:], wide[:, :-step])
+    is_hump = mean > 2 * wide
+    if is_hump.sum(axis=1).max() < 3:
+        return None
+    is_hump = _widened(is_hump)
+    number = (~is_hump).cumsum(axis=1)
+    number = number % np.maximum(number[:, -1:], 1) + GROUPS * np.arange(len(sets))[:, None]
+    block, group = is_hump.nonzero()
+    hump = number[block, group]
+
+    def total(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(hump, values)[hump]
+
+    totals = np.array([total(each) for each in sets[block, :, group].T])
+    is_steady = np.zeros(mean.shape, bool)
+    is_steady[block, group] = totals.min(axis=0) > 0.85 * totals.max(axis=0)
+    spread = np.sqrt(np.maximum(square[block, group] - mean[block, group] ** 2, 0))
+    # Noise spreads by a quarter of its mean, and a drifting carrier is too narrow to hide much.
+    moves = (total(spread) > 0.45 * totals.mean(axis=0)) & (total(None) > 4)
+    is_station = moves & (total(is_steady[earlier[block], group[:, None]].all(axis=1)) > 0)
+    if not is_station.any():
+        return None
+    floors = np.zeros(mean.shape, np.float32)
+    floors[block, group] = is_station * totals[0] / 8
+    return _widened(floors)
 
 
-def _shapes(
-    spectra: Spectrogram, scales: Array, members: np.ndarray, counts: np.ndarray, backend: Backend
-) -> tuple[Array, Array]:
-    """[blocks, kept] for the blocks whose slabs are `members`, and by how much pauses lowered most of each one."""
-    xp, (blocks, size) = backend.xp, members.shape
-    slabs = backend.asarray(members)
-    powers = spectra.sums[slabs]
-    powers *= (scales[slabs] / SLAB)[..., None]
-    steady = _quiet_mean(powers, backend).reshape(blocks, -1, _POOL)
-    pooled = _pool(steady, backend)
-    # Only a spur, or the edge of a filter, differs from its neighbours by more than chance.
-    chance = backend.asarray(1 + 4 / np.sqrt(SLAB * counts), np.float32)[:, None, None]
-    steady = xp.where((steady < pooled * chance) & (steady * chance > pooled), pooled, steady)
-
-    # Traffic can be so dense that no whole slab is quiet, so pairs of frames get their own estimate.
-    stride = max(size // _LOOKED_AT, 1)
-    uneven = np.arange(size // stride) * stride + (np.arange(size // stride) * 0.618034 % 1 * stride).astype(int)
-    slabs = backend.asarray(members[:, uneven])
-    frames = spectra.cells.reshape(-1, SLAB // 2, 2, spectra.kept)[slabs]
-    pairs = (frames[..., 0, :] + frames[..., 1, :]).reshape(*slabs.shape, SLAB // 2, -1, _POOL)
-    pairs = (_pool(pairs, backend)[..., 0] * scales[slabs][..., None, None]).reshape(blocks, -1, pooled.shape[1])
-    paused = order_statistic(pairs.swapaxes(1, 2), pairs.shape[1] // _PAUSE_SHARE, backend)[..., None] / (
-        2 * _PAUSE_LEVEL
-    )
-    # A steady narrow signal also dips by chance, but not to the floor beside it.
-    beside = xp.minimum(xp.roll(pooled, 2, axis=1), xp.roll(pooled, -2, axis=1))
-    keyed = (paused < 0.55 * pooled) & ((paused < 1.7 * beside) | (paused < 0.1 * pooled))
-    keyed &= backend.asarray(2 * counts > size)[:, None, None]
-    # Pauses of exact zeros are lost samples or padding, unless the floor beside them is as low.
-    paused = xp.maximum(paused, xp.where(paused > 0, pooled / 1e6, pooled.min(axis=1, keepdims=True)))
-    lowered = order_statistic(xp.where(keyed, pooled / paused, 1)[..., 0], pooled.shape[1] // _LOW_BINS, backend)
-    return xp.where(keyed, paused, steady).reshape(blocks, -1), lowered
+def _widened(groups: np.ndarray) -> np.ndarray:
+    ring = np.concatenate([groups[:, -1:], groups, groups[:, :1]], axis=1)
+    return np.maximum(np.maximum(ring[:, 2:], ring[:, :-2]), groups)
 
 
-def _quiet_mean(powers: Array, backend: Backend) -> Array:
-    """The mean over axis 1 of the values that are not far above it, found by growing it from the least of them.
+def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]:
+    """From each block's quietest frames: [2, blocks, bins], the floor with and without spurs; and [blocks, 10, GROUPS].
 
-    Powers are over the gain, which most bins are above, so a floor under one can only come from lost samples.
+    That has the groups' mean in each set, then their mean square, and then the two parts of bin zero's mean. The last
+    block reaches back, so as to be as long as the others.
     """
-    xp = backend.xp
-    least = powers.min(axis=1)
-    # One bin's least may be a fluke, but not its neighbours' too.
-    mean = xp.maximum(xp.maximum(xp.roll(least, 1, axis=1), xp.roll(least, -1, axis=1)), least)
-    mean = xp.maximum(2 * mean, 1.5)
-    for _ in range(2):
-        quiet = (powers < 2.1 * mean[:, None]).astype(np.float32)
-        count = _total(quiet, backend)
-        mean = xp.maximum(_total(xp.multiply(quiet, powers, out=quiet), backend) / count, 1)
-    return mean
-
-
-def order_statistic(values: Array, rank: int, backend: Backend) -> Array:
-    """The value of that rank from the least, along the last axis of float32 values that are not negative."""
-    rows = values.reshape(-1, values.shape[-1])
-    results = backend.xp.empty(len(rows), np.float32)
+    xp, bins, blocks = backend.xp, spectra.bins, -(-spectra.frames // (BLOCK * SLAB))
+    shapes, quiet = xp.empty((2, blocks, bins), np.float32), xp.empty((blocks, _SETS + 2, GROUPS), np.float32)
     if backend.has_kernels:
-        inputs = backend.asarray(rows), len(rows), int(rows.shape[1]), int(rank)
-        backend.launch(_KERNEL, -(-len(rows) * 32 // _THREADS), _THREADS, *inputs, results)
-    else:
-        step = _CACHED // rows.shape[1]
-        for first in range(0, len(rows), step):
-            results[first : first + step] = np.sort(rows[first : first + step])[:, rank]
-    return results.reshape(values.shape[:-1])
+        inputs = spectra.spectra, spectra.sums, spectra.groups, spectra.frames, _LEAST_OF_SETS, _LEAST_OF_SLABS, _SPUR
+        backend.launch(kernel_of("floor", "quiet_spectra", bins), blocks, 256, *inputs, shapes, quiet)
+        return shapes, quiet
+
+    size = min(BLOCK * SLAB, spectra.frames)
+    firsts = np.minimum(np.arange(blocks) * BLOCK * SLAB, spectra.frames - size)
+    totals = windows(spectra.groups.sum(axis=1), size)[firsts]
+    loudest, is_silent = totals.max(axis=1, keepdims=True), totals == 0
+    if is_silent.any():
+        # Silence among noise is lost samples. Among signals, it shows that there is no noise.
+        is_noise = windows(spectra.groups.min(axis=1), size)[firsts] * GROUPS**2 > totals
+        totals = np.where(is_silent & (is_noise.sum(axis=1) > is_silent.sum(axis=1))[:, None], loudest, totals)
+    frames = firsts[:, None] + totals.argsort(kind="stable")[:, np.arange(_SETS * _SET) % size]
+    groups = spectra.groups[frames]
+    quiet[:, :_SETS] = groups.reshape(blocks, _SETS, _SET, GROUPS).sum(axis=2) / _SET
+    quiet[:, _SETS] = (groups * groups).sum(axis=1) / (_SETS * _SET)
+    quiet[:, -1] = (spectra.spectra[frames, 0].sum(axis=1, keepdims=True) / (_SETS * _SET)).repeat(32, 1).view("f4")
+    slabs = np.minimum(firsts[:, None] // SLAB + np.arange(BLOCK), spectra.frames // SLAB - 1)
+    for first in range(0, blocks, 4):
+        powers = np.abs(spectra.spectra[frames[first : first + 4]])
+        powers *= powers
+        least = powers.reshape(-1, _SETS, _SET, bins).sum(axis=2).min(axis=1).reshape(len(powers), -1, _POOL)
+        pooled = np.sort(least)[..., _POOL // 2, None]
+        both = shapes[:, first : first + 4].reshape(2, *least.shape)
+        # A weaker spur, or the skirt of a steady signal, shows in the least of the slabs, unless that is a busy channel.
+        steady = spectra.sums[slabs[first : first + 4]].min(axis=1).reshape(least.shape) * (
+            _LEAST_OF_SETS / _LEAST_OF_SLABS
+        )
+        most = 2.5 * np.maximum(least, pooled)
+        steady = np.minimum(steady, most) * (steady < 2 * most)
+        both[0], both[1] = np.maximum(np.where(least > _SPUR * pooled, least, pooled), steady), pooled
+    # Where there is no noise, the floor is put 70 dB under the loudest frame. Pure silence has none.
+    silent = np.where(loudest > 0, loudest * 1e-7, np.float32(1e30))
+    return np.where(shapes > 0, np.maximum(shapes / _LEAST_OF_SETS, loudest * 1e-13), silent), quiet
 
 
-def _pool(groups: Array, backend: Backend) -> Array:
-    return _total(groups.reshape(-1, _POOL, 1), backend).reshape(*groups.shape[:-1], 1) / _POOL
+def remembered(spectra: Spectrogram, shapes: Array, memory: int, backend: Backend) -> tuple[Array, Array]:
+    """The least of each block's `shapes` and the `memory` before it, and [slabs, 3] levels over that floor.
+
+    They are the least of any eighth of the band in any frame, and the lower quartile and the greatest of the groups.
+    """
+    slabs, blocks = len(spectra.sums), shapes.shape[1]
+    levels = backend.xp.empty((slabs, 3), np.float32)
+    if backend.has_kernels:
+        least = backend.xp.empty_like(shapes)
+        inputs = shapes, spectra.groups, slabs, memory
+        backend.launch(kernel_of("floor", "remembered", spectra.bins), blocks, 256, *inputs, least, levels)
+        return least, levels
+
+    least = shapes.copy()
+    for back in range(1, min(memory + 1, blocks)):
+        np.minimum(least[:, back:], shapes[:, :-back], out=least[:, back:])
+    ratios = group_ratios(spectra, least[0], 0)
+    levels[:, 0] = (ratios.reshape(-1, 8) @ ones(8)).reshape(slabs, -1).min(axis=1) / 8
+    levels[:, 1:] = np.sort(ones(SLAB) @ ratios)[:, [GROUPS // 4, -1]] / SLAB
+    return least, levels
 
 
-def _total(values: Array, backend: Backend) -> Array:
-    """The sum over axis 1 of three. A GPU adds by halves, because its own sum takes its order from the batch's size."""
-    if not backend.has_kernels:
-        return np.einsum("ijk->ik", values)
-    while (count := values.shape[1]) > 1:
-        halves = values[:, : count // 2] + values[:, count - count // 2 :]
-        if count % 2:
-            halves[:, 0] += values[:, count // 2]
-        values = halves
-    return values[:, 0]
+def group_ratios(spectra: Spectrogram, shape: np.ndarray, first: int) -> np.ndarray:
+    """[slabs, SLAB, GROUPS] from slab `first` on: each frame's groups over those of `shape`."""
+    noise = shape.reshape(len(shape), GROUPS, -1).sum(axis=2)[np.arange(first, len(spectra.sums)) // BLOCK]
+    return spectra.groups[first * SLAB :].reshape(-1, SLAB, GROUPS) / noise[:, None]

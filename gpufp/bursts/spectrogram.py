@@ -1,168 +1,159 @@
-"""The detector's spectrogram: frames that do not overlap, in slabs that each have their own scale."""
+"""The detector's one pass over every sample: overlapping frames, whose spectra are kept for filtering."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from gpufp.bursts.window import Window
 from gpufp.device import Array, Backend, Kernel
 
 SLAB = 8
 """Frames that are summed to find bands."""
-BINS_A_DEGREE = 1.35
-"""The taper ties neighbouring bins together: this many vary as one."""
-TAPER_VARIANCE = 0.3
-"""The spread that the taper gives a pure tone, in bins squared."""
+GROUPS = 64
+"""Equal parts of the band, in each of which every frame's power is kept."""
+TAPER_POWER = 27 / 32
+"""The mean square of the taper."""
 
-_GROUP = 64  # Samples that share a ceiling. A burst outlasts a quarter of them, and an impulse does not.
-_CREST = 28.0  # Gaussian noise passes this peak-to-mean power in one slab of a thousand.
-_LIMIT = 4.0  # The ceiling, over the group's upper quartile.
-_CPU_STEP, _GPU_STEP = 1 << 19, 1 << 24
-_THREADS = 256
+_CREST = 28  # A value's square over the mean square. Gaussian noise passes it in one slab of 600.
+_RUN = 64  # Samples that share a ceiling. A burst outlasts a quarter of them, and an impulse does not.
+_EVERY = 4  # One sample in this many shows what the envelope is like.
+_CACHED = 1 << 16  # Samples that the CPU transforms at a time.
 
 
-def _kernel(name: str, bins: int = 512) -> Kernel:
-    return Kernel("spectrogram", name).specialised(BINS=bins, SLAB=SLAB, GROUP=_GROUP)
+def hop_of(bins: int) -> int:
+    """The taper is flat over this many samples in the middle of a frame, and the flat parts follow each other."""
+    return bins * 3 // 4
+
+
+def kernel_of(file: str, name: str, bins: int, **defines: int) -> Kernel:
+    return Kernel(file, name).specialised(BINS=bins, **defines)
 
 
 @dataclass(frozen=True)
 class Spectrogram:
-    """Powers in order of frequency. A real recording keeps the bins from zero to half the rate."""
+    """Bin k is at k / bins cycles a sample. The last slab is filled up with silent frames."""
 
-    cells: Array
-    """[slabs * SLAB, kept] float32. Frames from `frames` on are zero."""
+    spectra: Array
+    """[slabs * SLAB, bins] complex64"""
     sums: Array
-    """[slabs, kept]"""
-    units: np.ndarray
-    """[slabs] float64 on the host: what one unit of a slab's powers is worth, since float32 cannot span every gain."""
+    """[slabs, bins]: power, summed over each slab."""
+    groups: Array
+    """[slabs * SLAB, GROUPS]: power, summed over each group of bins."""
+    envelope: Array
+    """[slabs, 4]: whether the receiver clips, and the means of the samples' power, of its square and of its cube."""
     frames: int
-    bins: int
+    scale: float
+    """The power of two that the samples were multiplied by, as float32 cannot hold the powers at every gain."""
+    is_real: bool
 
     @property
-    def kept(self) -> int:
-        return self.cells.shape[1]
-
-    def frequency(self, bin_number: np.ndarray) -> np.ndarray:
-        return bin_number / self.bins if self.kept < self.bins else bin_number / self.bins % 1 - 0.5
+    def bins(self) -> int:
+        return int(self.spectra.shape[1])
 
 
-def spectrogram(window: Window, bins: int) -> Spectrogram:
-    backend, xp = window.backend, window.backend.xp
-    frames, kept = window.length // bins, bins if window.is_complex else bins // 2
-    slabs = -(-frames // SLAB)
-    cells, sums = xp.empty((slabs, SLAB, kept), np.float32), xp.empty((slabs, kept), np.float32)
-    exponents = xp.empty(slabs, np.int32)
-    step = (_GPU_STEP if backend.has_kernels else _CPU_STEP) // (SLAB * bins)
-    for first in range(0, slabs, step):
-        part = slice(first, first + step)
-        samples = window.samples(first * SLAB * bins, min(part.stop * SLAB, frames) * bins)
-        if missing := -len(samples) % (SLAB * bins):
-            samples = xp.concatenate([samples, xp.zeros(missing, samples.dtype)])
-        tamed, exponents[part] = tame(samples.reshape(-1, SLAB * bins), backend)
-        _transform(tamed, cells[part], sums[part], backend)
-    return Spectrogram(cells.reshape(-1, kept), sums, 4.0 ** backend.to_host(exponents), frames, bins)
-
-
-def tame(rows: Array, backend: Backend) -> tuple[Array, Array]:
-    """Rows of a multiple of 256 samples, with impulses limited, non-finite samples zeroed, and scaled by 2^-exponent.
-
-    Gives the exponents too. They go in steps of 32, so that rows at an ordinary gain need no work.
-    """
-    rows = backend.xp.ascontiguousarray(rows)
-    parts = rows.dtype.itemsize // 4
+def spectrogram(samples: Array, bins: int, backend: Backend) -> Spectrogram:
+    """Impulses are limited first, and samples that are not finite are taken as zeros."""
+    xp, frames = backend.xp, (len(samples) - bins) // hop_of(bins) + 1
+    slabs, is_real = -(-frames // SLAB), samples.dtype.kind == "f"
+    spectra, sums = xp.empty((slabs * SLAB, bins), np.complex64), xp.empty((slabs, bins), np.float32)
+    groups, envelope = xp.empty((slabs * SLAB, GROUPS), np.float32), xp.empty((slabs, 4), np.float32)
+    scale = _scale(backend.to_host(samples[:: max(len(samples) >> 9, 1)]))
     if backend.has_kernels:
-        tamed, exponents = backend.xp.empty_like(rows), backend.xp.empty(len(rows), np.int32)
-        options = int(rows.shape[1]), parts, _CREST / parts, _LIMIT
-        backend.launch(
-            _kernel("tame"), len(rows), _THREADS, rows.view(np.float32), *options, tamed.view(np.float32), exponents
-        )
-        return tamed, exponents
+        kernel = kernel_of("spectrogram", "spectrogram", bins, PARTS=2 - is_real)
+        inputs = samples.view(np.float32), backend.constant(_taper, bins), frames, scale, _CREST
+        backend.launch(kernel, slabs, min(max(bins // 4, 64), 256), *inputs, spectra, sums, groups, envelope)
+        return Spectrogram(spectra, sums, groups, envelope, frames, scale, is_real)
 
-    values = rows.view(np.float32)
-    peaks = np.maximum(values.max(axis=1), -values.min(axis=1))
-    if not np.isfinite(peaks).all():
-        return tame(np.where(np.isfinite(rows), rows, 0), backend)
-    exponents = (np.frexp(peaks)[1] + 16) & ~31
-    if exponents.any():
-        exponents = exponents.clip(-96, 96)
-        scales = np.ldexp(np.float32(1), -exponents)
-        values, peaks = values * scales[:, None], peaks * scales
-    impulsive = peaks * peaks * rows.shape[1] > _CREST / parts * np.vecdot(values, values)
-    tamed = values.view(rows.dtype)
-    if impulsive.any():
-        tamed = tamed.copy()
-        which = slice(None) if impulsive.all() else impulsive
-        groups = tamed[which].reshape(-1, _GROUP)
-        sizes = np.abs(groups)
-        ceilings = np.sort(sizes)[:, _GROUP * 3 // 4] * np.float32(_LIMIT**0.5)
-        ceilings[ceilings == 0] = np.inf
-        over = np.flatnonzero(sizes > ceilings[:, None])
-        groups.ravel()[over] *= ceilings[over // _GROUP] / sizes.ravel()[over]
-        tamed[which] = groups.reshape(-1, rows.shape[1])
-    return tamed, exponents
+    framed = windows(samples, bins)[:: hop_of(bins)]
+    step = max(_CACHED // (SLAB * bins), 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        taper, is_impulsive = (_taper(bins) * scale).astype(np.complex64), _is_impulsive(samples, frames, bins, scale)
+        for first in range(0, slabs, step):
+            part, rows = slice(first, first + step), slice(first * SLAB, (first + step) * SLAB)
+            own = framed[rows]
+            np.multiply(own, taper, out=spectra[rows][: len(own)])
+            spectra[rows][len(own) :] = 0
+            if len(limited := is_impulsive[part].repeat(SLAB)[: len(own)].nonzero()[0]):
+                spectra[rows][limited] = _limited(own[limited] * scale) * _taper(bins)
+            # In place, so the assignment copies nothing.
+            spectra[rows] = backend.fft.fft(spectra[rows], overwrite_x=True)
+            powers = np.abs(spectra[rows])
+            powers *= powers
+            np.matmul(ones(SLAB), powers.reshape(-1, SLAB, bins), out=sums[part])
+            np.matmul(powers.reshape(-1, bins // GROUPS), ones(bins // GROUPS), out=groups[rows].reshape(-1))
+        _describe_envelope(samples[bins // 8 :][: frames * hop_of(bins)], scale, bins, envelope)
+    return Spectrogram(spectra, sums, groups, envelope, frames, scale, is_real)
 
 
 @cache
-def _taper(bins: int, is_complex: bool) -> np.ndarray:
-    """A Tukey window, flat over half the frame. Alternating its sign puts a complex spectrum in order of frequency."""
+def ones(count: int) -> np.ndarray:
+    """A product with these is NumPy's quickest sum over a short axis."""
+    return np.ones(count, np.float32)
+
+
+def windows(values: np.ndarray, width: int) -> np.ndarray:
+    """A view of every `width` values on end of a contiguous array. NumPy's own takes ten times as long to make."""
+    return np.ndarray((values.size - width + 1, width), values.dtype, values, strides=(values.itemsize,) * 2)
+
+
+def _scale(some: np.ndarray) -> float:
+    """A power of two changes no result, so it need not be the same for each stretch of a recording."""
+    sizes = np.abs(some)
+    exponent = math.frexp(sizes.max(initial=0, where=sizes < np.inf))[1]
+    return 2.0 ** -min(max((exponent + 4) & ~7, -120), 120)
+
+
+@cache
+def _taper(bins: int) -> np.ndarray:
     from_edge = np.minimum(np.arange(bins) + 0.5, bins - 0.5 - np.arange(bins)) / bins
-    taper = np.sin(2 * np.pi * np.minimum(from_edge, 0.25)) ** 2
-    return (taper * (-1 if is_complex else 1) ** np.arange(bins)).astype(np.float32)
+    return (np.sin(4 * np.pi * np.minimum(from_edge, 1 / 8)) ** 2).astype(np.float32)
 
 
-def _twiddles(bins: int) -> np.ndarray:
-    return np.exp(-2j * np.pi * np.arange(bins // 2) / bins).astype(np.complex64)
+def _is_impulsive(samples: np.ndarray, frames: int, bins: int, scale: float) -> np.ndarray:
+    """For each slab. The last is judged by a whole slab's length too."""
+    whole, span = frames // SLAB, (SLAB - 1) * hop_of(bins) + bins
+    spans = windows(samples[: (frames - 1) * hop_of(bins) + bins], span)
+    parts = [spans[:: SLAB * hop_of(bins)], spans[-1:]][: 1 + (frames > whole * SLAB)]
+    return np.concatenate([_has_impulse(part.view(np.float32), scale) for part in parts])
 
 
-@cache
-def _taper_pairs(bins: int) -> np.ndarray:
-    return np.tile(np.repeat(_taper(bins, True), 2), SLAB)
+def _has_impulse(values: np.ndarray, scale: float) -> np.ndarray:
+    values = values if 1e-9 < scale < 1e9 else values * np.float32(scale)
+    peaks, energies = np.maximum(values.max(axis=1), -values.min(axis=1)), np.vecdot(values, values)
+    return ~(energies < 1e30) | (peaks * peaks * values.shape[1] > _CREST * energies)
 
 
-def _transform(slabs: Array, cells: Array, sums: Array, backend: Backend) -> None:
-    bins, kept, is_complex = slabs.shape[1] // SLAB, cells.shape[-1], slabs.dtype.kind == "c"
-    if backend.has_kernels:
-        tables = backend.constant(_taper, bins, is_complex), backend.constant(_twiddles, bins)
-        inputs = slabs.view(np.float32), *tables, 1 + is_complex, int(kept)
-        backend.launch(_kernel("spectrogram", bins), len(slabs), min(bins // 2, _THREADS), *inputs, cells, sums)
-        return
-    if is_complex:
-        tapered = (slabs.view(np.float32) * _taper_pairs(bins)).view(np.complex64)
-        spectra = backend.fft.fft(tapered.reshape(-1, SLAB, bins), overwrite_x=True)
-    else:
-        spectra = backend.fft.rfft(slabs.reshape(-1, SLAB, bins) * _taper(bins, False))[..., :kept]
-    np.square(np.abs(spectra, out=cells), out=cells)
-    np.matmul(np.ones(SLAB, np.float32), cells, out=sums)
+def _count(flags: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(flags.view(np.uint64)).sum(axis=1)
 
 
-def band_moments(cells: Array, weights: Array, bands: np.ndarray, count: int, backend: Backend) -> np.ndarray:
-    """[bands, count, 3] on the host: each frame's weighted power times 1, k and k^2, with k from the band's middle.
+def _limited(frames: np.ndarray) -> np.ndarray:
+    """No sample is left above twice the upper quartile of the amplitudes in its run."""
+    runs = frames.reshape(-1, _RUN)
+    sizes = np.abs(runs)
+    is_lost = ~(sizes < 1e15)
+    runs[is_lost] = sizes[is_lost] = 0
+    ceilings = 2 * np.sort(sizes)[:, _RUN * 3 // 4]
+    over = np.flatnonzero(sizes > ceilings[:, None])
+    runs.ravel()[over] *= ceilings[over // _RUN] / sizes.ravel()[over]
+    return frames
 
-    A row of `bands` is a first frame, a row of `weights`, a low bin and a high bin. Frames past the ends repeat them.
-    """
-    frames, kept = cells.shape
-    if backend.has_kernels:
-        moments = backend.xp.empty((len(bands), count, 3), np.float32)
-        inputs = cells, weights, backend.asarray(bands, np.int32), len(bands), count, int(frames), int(kept)
-        backend.launch(_kernel("band_moments"), -(-len(bands) * count // _THREADS), _THREADS, *inputs, moments)
-        return backend.to_host(moments)
 
-    # Bands of like width are padded to one width, which makes their sums one matrix product.
-    moments = np.empty((len(bands), count, 3), np.float32)
-    padded = np.minimum(8 * 2 ** np.ceil(np.log2(np.maximum(bands[:, 3] - bands[:, 2], 8) / 8)).astype(int), kept)
-    for width in np.unique(padded).tolist():
-        alike = np.flatnonzero(padded == width)
-        for rows in np.array_split(alike, 1 + (len(alike) * count * width >> 18)):
-            first, block, low, high = bands[rows].T
-            origin = np.minimum(low, kept - width)
-            k = np.arange(width, dtype=np.float32) + (origin - (low + high - 1) / 2).astype(np.float32)[:, None]
-            factors = np.empty((len(rows), 3, width), np.float32)
-            inside = np.abs(k) < ((high - low) / 2).astype(np.float32)[:, None]
-            factors[:, 0] = sliding_window_view(weights, width, axis=1)[block, origin] * inside
-            factors[:, 1] = factors[:, 0] * k
-            factors[:, 2] = factors[:, 1] * k
-            wanted = np.clip(first[:, None] + np.arange(count), 0, frames - 1)
-            moments[rows] = sliding_window_view(cells, width, axis=1)[wanted, origin[:, None]] @ factors.swapaxes(1, 2)
-    return moments
+def _describe_envelope(samples: np.ndarray, scale: float, bins: int, out: np.ndarray) -> None:
+    each, some = SLAB * hop_of(bins) // _EVERY, samples[::_EVERY]
+    picked = np.empty(len(out) * each, np.complex64)
+    picked[: len(some)], picked[len(some) :] = some, 0
+    sizes = picked.view(np.float32).reshape(len(out), -1)
+    np.abs(sizes, out=sizes)
+    # Clipping piles values up at the very largest. Below full scale, a tail or a sine has far more just under it.
+    peaks = sizes.max(axis=1, keepdims=True)
+    at_peak = _count(sizes == peaks)
+    is_rail = (np.abs(peaks[:, 0] - 0.99) < 0.011) | (4 * at_peak > _count(sizes >= 0.8 * peaks))
+    out[:, 0] = is_rail & (at_peak > max(each // 256, 3))
+    power = np.abs(picked).reshape(len(out), -1)
+    power *= np.float32(scale)
+    power *= power
+    square = power * power
+    out[:, 1], out[:, 2], out[:, 3] = np.vecdot(power, ones(each)), np.vecdot(power, power), np.vecdot(square, power)
+    out[:, 1:] /= each

@@ -1,116 +1,89 @@
-"""Signals as rectangles of the spectrogram. Times are in frames, frequencies in bins, and powers in cells of noise."""
+"""Signals as rectangles. Times are in points, frequencies in bins, and powers in cells of noise."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gpufp.bursts.spectrogram import BINS_A_DEGREE, TAPER_VARIANCE
-from gpufp.bursts.types import Columns
+from gpufp.bursts.bands import apart
+from gpufp.bursts.envelopes import POINTS, SLAB_POINTS, passband
 
-MOST_DOUBT = 20
-"""The most frames for which a weak signal can look like noise."""
+_PLAIN = 0.36  # Real pulses have a `modulation` of up to 0.25, and packets one from 0.43.
 
 
-@dataclass(frozen=True, eq=False)
-class Tracks(Columns):
-    """Rectangles of the spectrogram that hold a signal."""
+class Tracks(NamedTuple):
+    """A piece of a signal within one slab, or the pieces of a pulse, a packet or a whole transmission."""
 
-    first: np.ndarray
-    last: np.ndarray
-    """One past the last frame."""
-    moments: np.ndarray
-    """[tracks, 3]: the sum of the power above the floor, times 1, bin and bin squared."""
+    start: np.ndarray
+    stop: np.ndarray
+    start_blur: np.ndarray
+    """How far smoothing may have moved the start."""
+    stop_blur: np.ndarray
+    frequency: np.ndarray
+    width: np.ndarray
+    passes: np.ndarray
+    """The passband of the filter that suits it."""
+    on: np.ndarray
+    """The time for which it is on."""
+    energy: np.ndarray
+    peak: np.ndarray
     evidence: np.ndarray
     """The log likelihood ratio against noise."""
-    whole_band: np.ndarray
-    """Whether it is a rise of the whole band, on which narrower tracks may stand."""
+    decorrelation: np.ndarray
+    """How far its autocorrelation has fallen at a lag of half over its width."""
+    dephasing: np.ndarray
+    """The part of that fall which is due to its phase and not its amplitude."""
 
-    @property
-    def energy(self) -> np.ndarray:
-        return self.moments[:, 0]
+    def take(self, rows: np.ndarray) -> "Tracks":
+        return Tracks(*[column[rows] for column in self])
 
     @property
     def power(self) -> np.ndarray:
-        return self.energy / (self.last - self.first)
+        return self.energy / self.on
 
     @property
-    def centre(self) -> np.ndarray:
-        return self.moments[:, 1] / self.energy
+    def modulation(self) -> np.ndarray:
+        """The share of its bandwidth that is due to its phase. A steady tone has little of either."""
+        return self.dephasing / (self.decorrelation + 0.1)
 
     @property
-    def width(self) -> np.ndarray:
-        """That of a flat band with the same spread, and at least a bin."""
-        variance = self.moments[:, 2] / self.energy - self.centre**2 - TAPER_VARIANCE
-        return np.sqrt(np.maximum(12 * variance, 1))
-
-    @property
-    def doubt(self) -> np.ndarray:
-        return doubtful_frames(self.power, self.width + 1)
-
-    def gathered(self, leader: np.ndarray, longest: int) -> "Tracks":
-        """One track for each set that shares a leader, in the leaders' order, and no longer than `longest`."""
-        order = np.argsort(leader, kind="stable")
-        members, heads = self.take(order), np.flatnonzero(np.diff(leader[order], prepend=-1))
-        first = np.minimum.reduceat(members.first, heads)
-        return Tracks(
-            first=first,
-            last=np.minimum(np.maximum.reduceat(members.last, heads), first + longest),
-            moments=np.add.reduceat(members.moments, heads),
-            evidence=np.add.reduceat(members.evidence, heads),
-            whole_band=np.logical_and.reduceat(members.whole_band, heads),
-        )
+    def is_plain(self) -> np.ndarray:
+        """Whether it is a carrier that is only switched on and off. A few values cannot show otherwise."""
+        return self.modulation < _PLAIN * (1 + 8 * POINTS / (self.on * self.width))
 
 
-@dataclass(frozen=True, eq=False)
-class Runs(Tracks):
-    """The frames on end for which a band is on, within its slab."""
-
-    low: np.ndarray
-    high: np.ndarray
-    peak: np.ndarray
-    """The power of the strongest frame."""
+def filter_for(width: np.ndarray, power: np.ndarray, bins: int) -> np.ndarray:
+    """A strong line can afford a wider filter than it needs, which shows its edges better."""
+    return np.maximum(passband(width, bins), np.minimum(power / 20, 8))
 
 
-def doubtful_frames(power: np.ndarray, width: np.ndarray) -> np.ndarray:
-    """For how many frames on end a signal could pass for noise."""
-    level = 1 + np.maximum(power / width, 0.01)
-    evidence = np.maximum(width / BINS_A_DEGREE, 1) * (np.log(level) - 1 + 1 / level)
-    return np.minimum(18 / evidence, MOST_DOUBT).astype(int)
+def doubt(level: np.ndarray, passes: np.ndarray) -> np.ndarray:
+    """For how long a signal of that level over the noise can fade into it."""
+    return np.minimum((1.5 + 60 / np.maximum(level, 1.5)) * POINTS / passes, 2 * SLAB_POINTS)
 
 
-def excess_moments(levels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """[bands, frames, 3] from `Floor.levels`, with the noise taken out and bins counted from zero."""
-    width, middle = (high - low)[:, None], (low + high - 1)[:, None] / 2
-    total, first, second = levels[..., 0] - width, levels[..., 1], levels[..., 2] - width * (width**2 - 1) / 12
-    return np.stack([total, first + middle * total, second + middle * (2 * first + middle * total)], axis=-1)
-
-
-def evidence_for(energy: np.ndarray, frames: np.ndarray, width: np.ndarray) -> np.ndarray:
-    """The log likelihood ratio of a rectangle with so much energy above the floor."""
-    excess = np.maximum(energy, 0) / (frames * width)
-    return frames * np.maximum(width / BINS_A_DEGREE, 1) * (excess - np.log1p(excess))
-
-
-def pairs_within(keys: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every (i, j) with low[i] <= keys[j] <= high[i], in order of i."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    begin = np.searchsorted(ordered, low)
-    counts = np.maximum(np.searchsorted(ordered, high, side="right") - begin, 0)
-    i = np.repeat(np.arange(len(low)), counts)
-    return i, order[np.arange(len(i)) + np.repeat(begin - (np.cumsum(counts) - counts), counts)]
-
-
-def best_parents(count: int, child: np.ndarray, parent: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """The parent of most merit for each of `count` items, or the item itself if it has none."""
-    order = np.lexsort((merit, child))
-    best = order[np.diff(child[order], append=count) > 0]
-    parents = np.arange(count)
-    parents[child[best]] = parent[best]
-    return parents
-
-
-def roots(parents: np.ndarray) -> np.ndarray:
-    while not np.array_equal(further := parents[parents], parents):
-        parents = further
-    return parents
+def gathered(parts: Tracks, root: np.ndarray, bins: int, longest: int, *, side_by_side: bool = False) -> Tracks:
+    """One track for each set of parts that share a root. They follow each other in time, unless `side_by_side`."""
+    if (root == np.arange(len(root))).all():
+        return parts
+    order = root.argsort(kind="stable")
+    order = order[(parts.start < parts.start[root] + longest)[order]]
+    root, members = root[order], parts.take(order)
+    is_first = np.concatenate([[True], root[1:] != root[:-1]])
+    heads, owner = is_first.nonzero()[0], is_first.cumsum() - 1
+    offset = apart(members.frequency, parts.frequency[root], bins)
+    measures = offset, offset * offset, np.log(members.width), members.decorrelation, members.dephasing
+    columns = np.array([members.energy, members.on, members.evidence, *measures])
+    columns[3:] *= members.energy
+    sums = np.add.reduceat(columns, heads, axis=1)
+    (energy, on, evidence), (offset, square, width, decorrelation, dephasing) = sums[:3], sums[3:] / sums[0]
+    start, stop = np.minimum.reduceat(members.start, heads), np.maximum.reduceat(members.stop, heads)
+    blurs = members.start_blur * (members.start == start[owner]), members.stop_blur * (members.stop == stop[owner])
+    start_blur, stop_blur, peak, most_on = np.maximum.reduceat([*blurs, members.peak, members.on], heads, axis=1)
+    width = np.exp(width)
+    if side_by_side:
+        # Moving between tones is modulation too.
+        whole = np.sqrt(width * width + 5 * np.maximum(square - offset * offset, 0))
+        decorrelation, dephasing = 1 - (1 - decorrelation) * width / whole, 1 - (1 - dephasing) * width / whole
+        width, on = whole, most_on
+    band = (parts.frequency[root[heads]] + offset) % bins, width, filter_for(width, energy / on, bins)
+    return Tracks(start, stop, start_blur, stop_blur, *band, on, energy, peak, evidence, decorrelation, dephasing)

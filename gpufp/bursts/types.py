@@ -22,21 +22,23 @@ class DetectionSettings:
     4096
     """
 
-    bins: int = 512
-    """Frequency bins. More separate closer channels; fewer separate shorter bursts."""
-    gap: int = 1024
-    """Pulses on one frequency with no longer a pause than this are one burst."""
+    bins: int | None = None
+    """Frequency bins. More separate closer channels. By default there are 1,024, and more from 4 MS/s."""
+    gap: int | None = None
+    """All on one frequency with no longer a pause than this is one burst. By default the signals decide."""
     longest: int = 1 << 19
     """A signal that stays on is reported once, with this length, and then becomes part of the floor."""
     min_snr_db: float = 0.0
     """Bursts that are weaker than this in their own bandwidth are left out."""
 
     def __post_init__(self) -> None:
-        check_whole("bins", self.bins, 64, 4096)
-        if self.bins & (self.bins - 1):
-            raise UsageError(f"bins is {self.bins}; give a power of two")
+        if self.bins is not None:
+            check_whole("bins", self.bins, 64, 4096)
+            if self.bins & (self.bins - 1):
+                raise UsageError(f"bins is {self.bins}; give a power of two")
         check_whole("longest", self.longest, 1 << 14, 1 << 22)
-        check_whole("gap", self.gap, 0, min(self.longest, 256 * self.bins))
+        if self.gap is not None:
+            check_whole("gap", self.gap, 0, self.longest)
         if not isinstance(self.min_snr_db, Real) or not np.isfinite(self.min_snr_db):
             raise UsageError(f"min_snr_db is {self.min_snr_db!r}; give a number of decibels")
 
@@ -73,9 +75,9 @@ class Bursts(Columns):
     snr_db: np.ndarray
     """Mean power over that of the noise in `bandwidth`."""
     dc: np.ndarray
-    """The receiver's DC near the burst, as `receiver_dc` gives it."""
+    """The receiver's DC, from the quiet time just before the burst."""
     modulation: np.ndarray
-    """From 0 for pulses of a plain carrier, to about 2 for packets whose phase or frequency is modulated."""
+    """From 0 for pulses of a plain carrier, to 2 for packets whose phase or frequency is modulated."""
 
     @classmethod
     def none(cls) -> Self:

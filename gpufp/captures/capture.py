@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpufp.captures.clock import EPOCH, SECOND
-from gpufp.captures.decoding import decode_on_host
+from gpufp.captures.decoding import decode, decode_on_host
 from gpufp.captures.sample_types import SampleType
 from gpufp.captures.spans import Pieces, Span
 from gpufp.captures.stores import Store, read_spans
+from gpufp.device import Array, Backend
 from gpufp.errors import UsageError
 
 # Few enough that a block's bytes are still in the cache when they are converted.
@@ -98,6 +99,14 @@ class Capture:
             raise UsageError(f"out must be a contiguous uint8 array of {size:,} bytes")
         if size:
             self.store.read(start, stop, out.reshape(-1))
+
+    def read_to(self, backend: Backend, start: int, stop: int) -> Array:
+        """Samples [start, stop) on the device. A GPU gets the file's own bytes from pinned memory, and decodes them."""
+        if not backend.has_kernels:
+            return self[start:stop]
+        raw = backend.staging_buffer((stop - start) * self.sample_type.sample_bytes)
+        self.read_raw(start, stop, raw)
+        return decode(raw[None], self.sample_type, backend)[0][0]
 
     def read_spans(self, starts: ArrayLike, counts: ArrayLike, out: np.ndarray, fill: int = 0) -> None:
         """Start each row of the bytes `out` with a span's undecoded samples, and end it in the byte `fill`.

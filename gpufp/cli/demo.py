@@ -96,7 +96,7 @@ def _steps(folder: Path, seed: int, device: str) -> list[tuple[str, str]]:
         ),
         (
             "Find their bursts and learn them. The captures' annotations supply only the names",
-            f"gpufp train {known} --cut bursts --gap 128 -o {model}{ending}",
+            f"gpufp train {known} -o {model}{ending}",
         ),
         (
             "Simulate a later capture, with the same emitters and a stranger",

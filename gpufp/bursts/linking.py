@@ -1,0 +1,105 @@
+"""Which pieces are one transmission. Each continues at most one earlier piece, so nothing later moves a start."""
+
+import numpy as np
+
+from gpufp.bursts.bands import apart
+from gpufp.bursts.tracks import Tracks, doubt, gathered
+
+_JUMP = 30.0  # A change of power that begins another packet.
+_ONE_LEVEL = 10.0  # One transmitter's pulses are within this ratio, though smoothing lowers the short ones.
+
+
+def packets(pieces: Tracks, gap: float, bins: int, longest: int) -> Tracks:
+    """Join pieces in one band whose pause is within `gap`, or no more than a fade."""
+    start, stop, passes, peak = pieces.start, pieces.stop, pieces.passes, pieces.peak
+    allowed = np.maximum(doubt(peak / passes / 1.5 - 1, passes), gap - pieces.start_blur)
+    child, parent = _pairs_within(stop, start - allowed, start)
+    distance = np.abs(apart(pieces.frequency[child], pieces.frequency[parent], bins)) / (passes[child] + passes[parent])
+    near = (distance < 0.5).nonzero()[0]
+    child, parent, distance = child[near], parent[near], distance[near]
+    pause, likeness = (start[child] - stop[parent]) / allowed[parent], _likeness(peak[child], peak[parent])
+    merit = likeness * _likeness(passes[child], passes[parent]) * (1 - distance) / (1 + 4 * pause)
+    merit *= (likeness > 1 / _JUMP) & (pause <= 1)
+    merit *= _is_best(child, merit, len(start))
+    # Where neighbours shared a band in one slab, only one of them carries on from it.
+    best = (merit > 0) & ((pause > 0) | _is_best(parent, merit, len(start)))
+    return gathered(pieces, _roots(len(start), child[best], parent[best]), bins, longest)
+
+
+def trains(tracks: Tracks, gap: float, bins: int, longest: int) -> Tracks:
+    """Join pulses with no modulation of their own, on one carrier at one level, whose pause is within `gap`."""
+    plain = tracks.is_plain.nonzero()[0]
+    start = tracks.start[plain]
+    child, parent = (plain[rows] for rows in _pairs_within(tracks.stop[plain], start - gap, start))
+    distance = np.abs(apart(tracks.frequency[child], tracks.frequency[parent], bins))
+    alike = 4 * distance < tracks.passes[child] + tracks.passes[parent]
+    alike &= _likeness(tracks.peak[child], tracks.peak[parent]) > 1 / _ONE_LEVEL
+    return gathered(tracks, _roots(len(tracks.start), child[alike], parent[alike]), bins, longest)
+
+
+def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
+    """A track that a stronger one explains is dropped, or joins it if it is a major part, like a tone of FSK."""
+    start, stop, width, energy, power = tracks.start, tracks.stop, tracks.width, tracks.energy, tracks.power
+    level, count = power / tracks.passes, len(start)
+    unsure = doubt(level, tracks.passes) / 2
+    early, late = tracks.start_blur + unsure, tracks.stop_blur + unsure
+    one, other = _pairs_within(start, start, stop + late)
+    distinct = (one != other).nonzero()[0]
+    if not len(distinct):
+        return tracks
+    one, other = one[distinct], other[distinct]
+    host, track = np.where(energy[one] > energy[other], [one, other], [other, one])
+
+    early, late = np.maximum(early[track], early[host]), np.maximum(late[track], late[host])
+    after, before = start[track] - start[host], stop[host] - stop[track]
+    at_start, at_stop, ratio, plain = after <= early, before <= late, power[host] / power[track], tracks.is_plain
+    clearance = np.abs(apart(tracks.frequency[host], tracks.frequency[track], bins)) - (width[host] + width[track]) / 2
+    is_brief, plain_host, plain_track = (stop - start)[track] < 2 * (early + late), plain[host], plain[track]
+    explained = (
+        # Its band touches the host's.
+        (clearance < np.maximum(np.maximum(width[host], width[track]) / 4, 2))
+        # It is a click of the host's switching.
+        | (is_brief & (at_start | at_stop | (ratio > np.where(plain_host, 20, 100))))
+        # It comes and goes with the host, as a harmonic, a sidelobe or the other tone of FSK.
+        | ((at_start | at_stop) & ((ratio > 20) | (plain_host & plain_track & (ratio < 6))))
+        | (at_start & at_stop & ((ratio > 6) | plain_host | plain_track))
+    ) & ((after >= -early) & (before >= -late))
+    # Or it overlaps the host in both time and frequency.
+    explained |= (clearance < 0) & (np.minimum(stop[one], stop[other]) - start[other] > early + late)
+    # A rise of the noise explains no signal that stands far above it.
+    merit = energy[host] * (explained & (50 * level[host] > level[track]) & (energy[host] > energy[track]))
+    best = ((merit > 0) & _is_best(track, merit, count)).nonzero()[0]
+    if not len(best):
+        return tracks
+    leader = _roots(count, track[best], host[best])
+    is_part = energy * 5 > energy[leader]
+    return gathered(tracks.take(is_part), (is_part.cumsum() - 1)[leader[is_part]], bins, longest, side_by_side=True)
+
+
+def _likeness(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.minimum(one, other) / np.maximum(one, other)
+
+
+def _pairs_within(keys: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every (i, j) with low[i] <= keys[j] <= high[i], in order of i and then of the key."""
+    order = keys.argsort(kind="stable")
+    ordered = keys[order]
+    begin = ordered.searchsorted(low)
+    counts = ordered.searchsorted(high, side="right") - begin
+    i = np.arange(len(low)).repeat(counts)
+    return i, order[np.arange(len(i)) + (begin + counts - counts.cumsum()).repeat(counts)]
+
+
+def _is_best(owner: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
+    most = np.zeros(count)
+    np.maximum.at(most, owner, merit)
+    return merit == most[owner]
+
+
+def _roots(count: int, child: np.ndarray, parent: np.ndarray) -> np.ndarray:
+    """A child that is given twice has the later parent."""
+    parents = np.arange(count)
+    parents[child] = parent
+    while ((further := parents[parents]) != parents).any():
+        parents = further
+    return parents
