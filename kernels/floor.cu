@@ -9,6 +9,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                   float least_of_slabs, float spur, float* shapes, float* quiet) {
   __shared__ float totals[FRAMES], least[BINS], pooled[BINS / POOL];
   __shared__ int by_rank[FRAMES], chosen[QUIET];
+  __shared__ bool is_idle[GROUPS];
   const int size = min(FRAMES, frames), first = min((int)blockIdx.x * FRAMES, frames - size), lane = threadIdx.x % 32;
   int more_noise = 0;
   float loudest = 0;
@@ -37,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
   if (threadIdx.x < GROUPS) {
     float* column = quiet + (long long)blockIdx.x * (SETS + 2) * GROUPS + threadIdx.x;
-    float square = 0, zero = 0;
+    float square = 0, zero = 0, lowest = LARGEST, highest = 0;
     for (int set = 0; set < SETS; set++) {
       float sum = 0;
       for (int n = 0; n < SET; n++) {
@@ -45,8 +46,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const float group = groups[frame * GROUPS + threadIdx.x];
         sum += group, square += group * group, zero += ((const float*)(spectra + frame * BINS))[threadIdx.x % 2];
       }
-      column[set * GROUPS] = sum / SET;
+      column[set * GROUPS] = sum / SET, lowest = fminf(lowest, sum), highest = fmaxf(highest, sum);
     }
+    is_idle[threadIdx.x] = lowest > 0.4f * highest;
     column[SETS * GROUPS] = square / QUIET, column[(SETS + 1) * GROUPS] = zero / QUIET;
   }
   __syncthreads();
@@ -59,8 +61,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const float own = least[bin], smooth = pooled[bin / POOL];
     float steady = LARGEST;
     for (int n = 0; n < BLOCK; n++) steady = fminf(steady, sums[(long long)min(first / SLAB + n, frames / SLAB - 1) * BINS + bin]);
-    const float most = 2.5f * fmaxf(own, smooth);
-    steady *= least_of_sets / least_of_slabs, steady = steady < 2 * most ? fminf(steady, most) : 0;
+    steady = fminf(steady * (least_of_sets / least_of_slabs), 2.5f * fmaxf(own, smooth)) * is_idle[bin / GROUP_BINS];
     for (int is_smooth = 0; is_smooth < 2; is_smooth++) {
       const float value = is_smooth ? smooth : fmaxf(own > spur * smooth ? own : smooth, steady);
       shapes[((long long)is_smooth * gridDim.x + blockIdx.x) * BINS + bin] =

@@ -21,7 +21,7 @@ DETECTION_BLOCK = 1 << 24
 
 _PAUSE_SECONDS, _PAUSE_SAMPLES = 0.01, 2500  # The longest pause between the pulses of one transmission.
 _WORTH_JOINING, _CERTAIN = 10.0, 30.0  # Evidence.
-_LEAST_LEVEL = 1.5  # Over the noise in its band. A real receiver's floor wanders by as much.
+_LEAST_LEVEL = 1.5  # Over the noise in its band. A real receiver's floor wanders by as much, and briefly by more.
 _REAL_STEP = 2.5  # A smaller rise is part of something steady.
 _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
 _CPU_WINDOW, _GPU_WINDOW = 6 << 20, 1 << 26
@@ -157,7 +157,7 @@ def _detect_in_window(
     bands = signal_bands(peaks, backend.to_host(spectra.envelope), floor, bins)
     tracks, spans = _transmissions(find_pieces(spectra, floor, bands, backend), plan)
 
-    wanted = (tracks.evidence > _CERTAIN) & (tracks.power > _LEAST_LEVEL * tracks.passes)
+    wanted = (tracks.evidence > _CERTAIN) & (tracks.power > (_LEAST_LEVEL + (tracks.on < POINTS / 2)) * tracks.passes)
     wanted &= np.abs(tracks.start - ((start + stop) / 2 - origin) / point) < (stop - start) / 2 / point + SLAB_POINTS
     if not wanted.any():
         return Bursts.none(), origin + spans * point

@@ -60,7 +60,7 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     shape, smooth = shapes.reshape(2, -1, bins)
 
     gain = np.maximum(_lasting(least, max(spectra.frames // SLAB, 1), gain_reach(longest, bins)) / _LEAST_LEVEL, 1)
-    splatter = np.where(most > 2.5 * quartile, np.maximum(quartile / gain, 1), 1)
+    splatter = np.maximum(np.minimum(quartile, most / 20) / gain, 1)
     dc = zero[earlier[blocks, mean.sum(axis=1)[earlier].argmin(axis=1)]] / (bins * 7 / 8)
     return Floor(shape, smooth, gain, splatter, most > 8 * gain * splatter, dc)
 
@@ -141,6 +141,7 @@ def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]
     quiet[:, :_SETS] = groups.reshape(blocks, _SETS, _SET, GROUPS).sum(axis=2) / _SET
     quiet[:, _SETS] = (groups * groups).sum(axis=1) / (_SETS * _SET)
     quiet[:, -1] = (spectra.spectra[frames, 0].sum(axis=1, keepdims=True) / (_SETS * _SET)).repeat(32, 1).view("f4")
+    is_idle = (quiet[:, :_SETS].min(axis=1) > 0.4 * quiet[:, :_SETS].max(axis=1)).repeat(bins // GROUPS, axis=1)
     slabs = np.minimum(firsts[:, None] // SLAB + np.arange(BLOCK), spectra.frames // SLAB - 1)
     for first in range(0, blocks, 4):
         powers = np.abs(spectra.spectra[frames[first : first + 4]])
@@ -152,8 +153,7 @@ def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]
         steady = spectra.sums[slabs[first : first + 4]].min(axis=1).reshape(least.shape) * (
             _LEAST_OF_SETS / _LEAST_OF_SLABS
         )
-        most = 2.5 * np.maximum(least, pooled)
-        steady = np.minimum(steady, most) * (steady < 2 * most)
+        steady = np.minimum(steady, 2.5 * np.maximum(least, pooled)) * is_idle[first : first + 4].reshape(least.shape)
         both[0], both[1] = np.maximum(np.where(least > _SPUR * pooled, least, pooled), steady), pooled
     # Where there is no noise, the floor is put 70 dB under the loudest frame. Pure silence has none.
     silent = np.where(loudest > 0, loudest * 1e-7, np.float32(1e30))
