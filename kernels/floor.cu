@@ -58,7 +58,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
   const float silent = loudest > 0 ? loudest * 1e-7f : 1e30f;
   for (int bin = threadIdx.x; bin < BINS; bin += THREADS) {
-    const float own = least[bin], smooth = pooled[bin / POOL];
+    const float own = least[bin], middle = pooled[bin / POOL];
+    float smooth = 0;
+    for (int step = -POOL; step <= POOL; step += POOL)
+      smooth += fminf(fmaxf(pooled[(bin + step + BINS) % BINS / POOL], middle / 1.4f), middle * 1.4f);
+    smooth /= 3;
     float steady = LARGEST;
     for (int n = 0; n < BLOCK; n++) steady = fminf(steady, sums[(long long)min(first / SLAB + n, frames / SLAB - 1) * BINS + bin]);
     steady = fminf(steady * (least_of_sets / least_of_slabs), 2.5f * fmaxf(own, smooth)) * is_idle[bin / GROUP_BINS];

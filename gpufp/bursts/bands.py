@@ -9,7 +9,7 @@ from gpufp.bursts.peaks import Peaks
 from gpufp.bursts.spectrogram import TAPER_POWER
 
 _HARMONIC = 5  # The strongest that clipping makes has a ninth of the carrier's power.
-_EVEN = 1.075  # m6 m2 / m4^2 is 1 for one carrier however it is keyed, and 1.11 for two that are alike.
+_EVEN = 1.05  # m6 m2 / m4^2 is 1 for one carrier however it is keyed, and 1.11 for two that are alike.
 
 
 class Bands(NamedTuple):

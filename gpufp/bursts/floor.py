@@ -15,6 +15,7 @@ _LEAST_OF_SETS = 1.6  # The median, for noise of unit power, of the least sum of
 _LEAST_OF_SLABS = 4.0  # And of the least sum of a slab.
 _POOL, _SPUR = 16, 4.0  # Bins that share a floor, unless they stand this far above it.
 _LEAST_LEVEL = 0.74  # What the quietest eighth of the band falls to, over many frames of noise at the floor.
+_STEADY = np.array([0.7] + [0.85] * 7)  # Of the loudest set. The quietest may hold the first frame of a cut-out burst.
 _STATION_REACH = 16  # Groups. A station is at most twice this wide.
 
 
@@ -98,7 +99,7 @@ def _stations(sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: n
 
     totals = np.array([total(each) for each in sets[block, :, group].T])
     is_steady = np.zeros(mean.shape, bool)
-    is_steady[block, group] = totals.min(axis=0) > 0.85 * totals.max(axis=0)
+    is_steady[block, group] = (totals > _STEADY[:, None] * totals.max(axis=0)).all(axis=0)
     spread = np.sqrt(np.maximum(square[block, group] - mean[block, group] ** 2, 0))
     # Noise spreads by a quarter of its mean, and a drifting carrier is too narrow to hide much.
     moves = (total(spread) > 0.45 * totals.mean(axis=0)) & (total(None) > 4)
@@ -147,7 +148,10 @@ def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]
         powers = np.abs(spectra.spectra[frames[first : first + 4]])
         powers *= powers
         least = powers.reshape(-1, _SETS, _SET, bins).sum(axis=2).min(axis=1).reshape(len(powers), -1, _POOL)
-        pooled = np.sort(least)[..., _POOL // 2, None]
+        ring = np.sort(least)[:, np.arange(-1, bins // _POOL + 1) % (bins // _POOL), _POOL // 2, None]
+        # A pool's neighbours steady it, as far as chance could part them.
+        own = ring[:, 1:-1]
+        pooled = np.minimum(np.maximum([ring[:, :-2], own, ring[:, 2:]], own / 1.4), own * 1.4).sum(axis=0) / 3
         both = shapes[:, first : first + 4].reshape(2, *least.shape)
         # A weaker spur, or the skirt of a steady signal, shows in the least of the slabs, unless that is a busy channel.
         steady = spectra.sums[slabs[first : first + 4]].min(axis=1).reshape(least.shape) * (

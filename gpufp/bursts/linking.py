@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpufp.bursts.bands import apart
+from gpufp.bursts.envelopes import POINTS
 from gpufp.bursts.tracks import Tracks, doubt, gathered
 
 _JUMP = 30.0  # A change of power that begins another packet.
@@ -63,7 +64,10 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
         # It comes and goes with the host, as a harmonic, a sidelobe or the other tone of FSK.
         | ((at_start | at_stop) & ((ratio > 20) | (plain_host & plain_track & (ratio < 6))))
         | (at_start & at_stop & ((ratio > 6) | plain_host | plain_track))
-    ) & ((after >= -early) & (before >= -late))
+    )
+    # A frame's filter leaks a little of the host into all of that frame, so far weaker tracks may stick out.
+    leak = POINTS * (ratio > 1000)
+    explained &= (after >= -early - leak) & (before >= -late - leak)
     # Or it overlaps the host in both time and frequency.
     explained |= (clearance < 0) & (np.minimum(stop[one], stop[other]) - start[other] > early + late)
     # A rise of the noise explains no signal that stands far above it.

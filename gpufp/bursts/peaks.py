@@ -19,7 +19,7 @@ _RULES = {
     # A bin this far under bins on both sides parts two signals.
     "valley": 4.5,
     # A bin this far under one near it, or under its run's highest, is that signal's skirt.
-    "skirt": 16.0,
+    "skirt": 40.0,
     # The share of a peak's power that lies beyond each side of its width.
     "tail": 0.08,
 }

@@ -71,7 +71,7 @@ def gathered(parts: Tracks, root: np.ndarray, bins: int, longest: int, *, side_b
     is_first = np.concatenate([[True], root[1:] != root[:-1]])
     heads, owner = is_first.nonzero()[0], is_first.cumsum() - 1
     offset = apart(members.frequency, parts.frequency[root], bins)
-    measures = offset, offset * offset, np.log(members.width), members.decorrelation, members.dephasing
+    measures = offset, offset * offset, members.width, members.decorrelation, members.dephasing
     columns = np.array([members.energy, members.on, members.evidence, *measures])
     columns[3:] *= members.energy
     sums = np.add.reduceat(columns, heads, axis=1)
@@ -79,7 +79,6 @@ def gathered(parts: Tracks, root: np.ndarray, bins: int, longest: int, *, side_b
     start, stop = np.minimum.reduceat(members.start, heads), np.maximum.reduceat(members.stop, heads)
     blurs = members.start_blur * (members.start == start[owner]), members.stop_blur * (members.stop == stop[owner])
     start_blur, stop_blur, peak, most_on = np.maximum.reduceat([*blurs, members.peak, members.on], heads, axis=1)
-    width = np.exp(width)
     if side_by_side:
         # Moving between tones is modulation too.
         whole = np.sqrt(width * width + 5 * np.maximum(square - offset * offset, 0))
