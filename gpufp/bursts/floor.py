@@ -153,7 +153,7 @@ def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]
         own = ring[:, 1:-1]
         pooled = np.minimum(np.maximum([ring[:, :-2], own, ring[:, 2:]], own / 1.4), own * 1.4).sum(axis=0) / 3
         both = shapes[:, first : first + 4].reshape(2, *least.shape)
-        # A weaker spur, or the skirt of a steady signal, shows in the least of the slabs, unless that is a busy channel.
+        # A weaker spur, or a steady signal's skirt, shows in the least of the slabs. So would a busy channel.
         steady = spectra.sums[slabs[first : first + 4]].min(axis=1).reshape(least.shape) * (
             _LEAST_OF_SETS / _LEAST_OF_SLABS
         )

@@ -113,13 +113,13 @@ def _peaks(
     occupied = excess > _RULES["narrow"] - 1
     occupied |= wide[around.start - first : around.stop - first].repeat(bins // GROUPS, axis=1)
     occupied[:, bins // 2 :] &= not spectra.is_real
-    is_early = ~occupied.any(axis=1)
+    is_early = ~occupied.max(axis=1)
     occupied[:-1] |= occupied[1:].copy()
     beside = excess * _RULES["neighbours"]
     excess[1:] += beside[:-1]
     excess[:-1] += beside[1:]
 
-    active = start - around.start + occupied[start - around.start : stop - around.start].any(axis=1).nonzero()[0]
+    active = start - around.start + occupied[start - around.start : stop - around.start].max(axis=1).nonzero()[0]
     excess = np.maximum(excess[active], 0)
     row, centre, width, power = _runs(excess, occupied[active])
     host = np.lexsort((power, row))[row.searchsorted(row, side="right") - 1]

@@ -72,7 +72,7 @@ def test_a_cut_at_a_burst_start_neither_loses_nor_repeats_it_in_threads():
 
 
 def test_rows_are_ordered_and_hold_the_receiver_dc():
-    samples, found = whole(1)
+    _, found = whole(1)
     assert np.array_equal(np.lexsort((found.frequency, found.start)), np.arange(len(found)))
     assert (found.start + found.length <= SIZE).all()
     assert np.median(found.dc[found.start < SIZE // 4].imag) == pytest.approx(0.5, abs=0.1)
