@@ -66,6 +66,7 @@ def cluster_files(
         x, y = (measured(axis, np.float32) for axis in np.array(found.coordinates).T)
         columns = span_columns(bursts.rows.spans, status_codes(found.status), bursts.rows.is_clipped)
         columns |= {"cluster": numbers(np.array(found.labels, np.int64)), "x": x, "y": y}
+        columns["carrier"] = measured(np.array(found.carriers))
         for name, message in bursts.failures:
             entries[name] = entries[name]._replace(failure=message)
         for name, reason in bursts.left_out.items():
@@ -78,7 +79,7 @@ def cluster_files(
 
 
 def _facts(found: Clustering) -> dict[str, Any]:
-    names = ("emitters", "sizes", "silhouette", "method", "library", "features")
+    names = ("emitters", "sizes", "structure", "silhouette", "method", "library", "features")
     remarks = str(found).partition("\n\n")[0].splitlines()[1:]
     strays = found.status.count("ok") - sum(found.sizes)
     return {name: getattr(found, name) for name in names} | {"strays": strays, "remarks": remarks}

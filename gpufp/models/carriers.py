@@ -9,96 +9,191 @@ import numpy as np
 
 from gpufp.models.table import quantiles_by, visits_of
 
-_SEEN = 0.1
-"""The share of an emitter's bursts that lies past each end of its range."""
-_OF_GAP = 0.09
-"""The least drift, as a share of the typical gap between emitters. Training seldom lasts long enough to show it."""
-_MOST_GAPS = 8
-_CRYSTAL = 1e-6
-"""The drift of a crystal, relative to its frequency."""
-_OF_RATE = 2e-3
-"""Stands in for that where the frequency is not known."""
 LEAST_RADIO = 1e7
 """Hertz. A lower carrier may be a mere offset from a centre that is not known."""
-_MOST_LOOKS = 8
-_FOREIGN = 12.0
-"""Times an emitter's scatter: a burst this far from its others is some other transmitter's."""
-_T3_WIDTH = np.pi * np.sqrt(3) / 2
-"""The reciprocal of the peak of Student's density with three degrees of freedom."""
+_RANGES = 4
+"""An emitter is known on up to three frequencies, unless it hops on a grid. The first has two ranges."""
+_STAYS = 0.17
+"""The chance that it has not drifted, and lies in the core of what training saw."""
+_LEAST_CORE = 0.03
+"""Of the drift."""
+_GLITCH = 1e-4
+"""The least chance that a carrier reads anywhere at all."""
+_SEEN = 0.125
+"""The share of an emitter's bursts that lies past each end of its range."""
+_OF_SPREAD = 0.029
+"""The drift as a share of the spread between emitters. Training seldom lasts long enough to show it."""
+_FEW = 60.0
+"""Bursts that double the variance of that drift, since they span too short a time to show any of it."""
+_CRYSTAL, _OF_RATE = 2e-6, 3e-3
+"""The most drift that is taken on trust, relative to the frequency, or to the sample rate if that is not known."""
+_FRINGE = 0.75
+"""Of how far the outermost bursts reach past both ends of the range. Warming up leaves a trail past just one."""
+_APART = 8.0
+"""Times the scatter and drift of a carrier: a gap that parts two frequencies."""
+_REGULAR, _OCCASIONAL = 0.2, 0.08
+"""The share of its bursts that makes a further frequency an emitter's own: beside its first, and in its stead."""
+_FREEDOM, _T_WIDTH = 15, 2.549
+"""Of Student's distribution, and the reciprocal of its peak. Its density is an eighth power."""
 _ROOM = 30.0
 """The most drifts of the band that count for each emitter: strangers of one make crowd round its nominal carrier."""
 
 
-class Carriers(NamedTuple):
-    """Each field has a value for each emitter."""
+class Places(NamedTuple):
+    """The frequencies that the training bursts lie on."""
 
-    centre: np.ndarray
-    reach: np.ndarray
-    """Half the range that training saw."""
-    drift: np.ndarray
+    of_row: np.ndarray
+    emitter: np.ndarray
+    rank: np.ndarray
+    """Among the emitter's, from 0 for the one in most of its recordings."""
+    share: np.ndarray
+    is_foreign: np.ndarray
+    """Whether it is some other transmitter's, which the recordings caught too."""
+    is_passing: np.ndarray
+    """Whether the emitter moved there for just one recording."""
+
+    @classmethod
+    def find(cls, carriers: np.ndarray, emitters: np.ndarray, groups: np.ndarray, rate: float) -> "Places":
+        order = np.lexsort((carriers, emitters))
+        ordered, owners, counts = carriers[order], emitters[order], np.bincount(emitters)
+        # The span of a fifth of an emitter's bursts shows its scatter even if it uses several frequencies.
+        later = np.minimum(np.arange(len(order)) + (counts[owners] + 4) // 5, len(order) - 1)
+        spans = (ordered[later] - ordered)[(owners[later] == owners) & (later > np.arange(len(order)))]
+        scatter = np.quantile(spans, 0.3) if len(spans) else 0
+        centres = quantiles_by(emitters, carriers, 0.5)[0]
+        apart = _APART * (scatter + min(_OF_SPREAD * _spread(centres), _crystal(centres, rate)) + 1e-9 * rate)
+        is_first = np.r_[True, (np.diff(owners) > 0) | (np.diff(ordered) > apart)]
+        of_row, emitter = (np.cumsum(is_first) - 1)[np.argsort(order)], owners[is_first]
+
+        visits, first = visits_of(emitters, groups)
+        recordings = np.bincount(emitters[first])[emitter]
+        share = np.bincount(of_row, 1 / np.bincount(visits)[visits]) / recordings
+        heard = np.bincount(of_row[visits_of(of_row, visits)[1]])
+        rank = np.argsort(np.lexsort((-share, -heard, emitter))) - np.searchsorted(emitter, emitter)
+        lacks_first = np.bincount(visits, rank[of_row] == 0) == 0
+        instead = np.bincount(of_row, lacks_first[visits] / np.bincount(visits)[visits]) / recordings
+        is_own = (rank == 0) | (instead >= np.minimum(_OCCASIONAL, 0.5 / recordings))
+        is_own |= (share >= _REGULAR) & (2 * heard > recordings)
+        return cls(of_row, emitter, rank, share, ~is_own, is_own & (heard == 1) & (recordings > 1))
+
+
+def _spread(centres: np.ndarray) -> float:
+    """Erring wide where there are few."""
+    return float(np.abs(centres - np.median(centres)).sum()) / (len(centres) - 1.5) if len(centres) > 1 else np.inf
+
+
+def _crystal(centres: np.ndarray, rate: float) -> float:
+    frequency = abs(float(np.median(centres)))
+    return _CRYSTAL * frequency if frequency > max(LEAST_RADIO, 10 * rate) else _OF_RATE * rate
+
+
+class Carriers(NamedTuple):
+    """Each field has a value, or a row of them, for each emitter."""
+
+    centres: np.ndarray
+    """Of its ranges: the main one, the core of that, and those on any further frequencies."""
+    shares: np.ndarray
+    """Of each. What they leave is the chance that it turns up anywhere else, as by Doppler."""
+    reaches: np.ndarray
+    """Half the width of each."""
+    drifts: np.ndarray
     spacing: np.ndarray
     """Of the channels that it hops among, or 0."""
     span: np.ndarray
     """The band over which a stranger's carrier is spread. 0 if the carrier is not used."""
 
     @classmethod
-    def unused(cls, emitters: int) -> "Carriers":
-        return cls(*np.array([[0.0], [0], [1], [0], [0]]).repeat(emitters, axis=1))
+    def about(cls, centres: np.ndarray, reach: float, drift: float, spacing: float, span: float) -> "Carriers":
+        """Of emitters that are alike but for their one frequency."""
+        ones = np.ones(len(centres))
+        centres, reaches, drifts = (np.outer(each * ones, np.ones(_RANGES)) for each in (centres, reach, drift))
+        return cls(centres, np.outer(ones, np.arange(_RANGES) == 0), reaches, drifts, spacing * ones, span * ones)
 
     @classmethod
     def fit(
-        cls, carriers: np.ndarray, emitters: np.ndarray, groups: np.ndarray, spacing: np.ndarray, rate: float
+        cls,
+        carriers: np.ndarray,
+        emitters: np.ndarray,
+        groups: np.ndarray,
+        spacing: np.ndarray,
+        rate: float,
+        noise: float,
     ) -> "Carriers":
-        """`carriers` of emitters that hop must be folded onto one channel. `rate` is the rows' sample rate."""
+        """`carriers` of emitters that hop must be folded onto one channel. `rate` is the rows' sample rate.
+
+        `noise` is the variance of a typical estimate.
+        """
         count = len(spacing)
         if not np.isfinite(carriers).all():
-            return cls.unused(count)
-        centres = quantiles_by(emitters, carriers, 0.5)[0]
-        frequency = abs(np.median(centres))
-        crystal = _CRYSTAL * frequency if frequency > max(LEAST_RADIO, 10 * rate) else _OF_RATE * rate
-        places = np.sort(folded(centres - centres[spacing.argmax()], spacing))
-        # More emitters lie closer together, but drift no less.
-        gap = np.median(np.diff(places)) * max(1, (count - 1) / _MOST_GAPS) if count > 1 else np.inf
+            return cls.about(np.zeros(count), 0, 1, 0, 0)
+        places = Places.find(carriers, emitters, groups, rate)
+        low, medians, high = quantiles_by(places.of_row, carriers, _SEEN, 0.5, 1 - _SEEN)
+        middles, is_first = (low + high) / 2, places.rank == 0
+        centres, shares = np.outer(middles[is_first], np.ones(_RANGES)), np.zeros((count, _RANGES))
+        kept = is_first | ((places.rank < _RANGES - 1) & ~places.is_foreign & (places.share >= _OCCASIONAL))
+        at = places.emitter[kept], (places.rank + (places.rank > 0))[kept]
+        centres[at], shares[at] = middles[kept], places.share[kept]
+        # Good and Turing: a new recording brings a new frequency as often as one recording alone had its own.
+        passing = np.bincount(places.emitter, places.share * places.is_passing)
+        passing = np.clip((passing + passing.mean()) / 2, _GLITCH, 0.99)
+        shares *= ((1 - passing) / shares.sum(axis=1))[:, None]
 
-        away = np.abs(carriers - centres[emitters])
-        scatter = quantiles_by(emitters, away, 0.5)[0]
-        least = min(_OF_GAP * gap, max(crystal, np.median(scatter))) + 1e-9 * rate
-        own = away <= _FOREIGN * (np.maximum(scatter, np.median(scatter)) + least)[emitters]
-        carriers, emitters, groups = carriers[own], emitters[own], groups[own]
-
-        low, high = quantiles_by(emitters, carriers, _SEEN, 1 - _SEEN)
-        recordings = np.bincount(emitters[visits_of(emitters, groups)[1]])
-        looks = np.minimum(np.where(recordings > 1, recordings, np.bincount(emitters)), _MOST_LOOKS)
+        own = is_first[places.of_row]
+        recordings = np.bincount(emitters[own][visits_of(emitters[own], groups[own])[1]])
+        looks = np.where(recordings > 1, recordings, np.bincount(emitters[own]))
+        width, homes = (high - low)[is_first], folded(centres[:, 0] - centres[spacing.argmax(), 0], spacing)
+        typical = np.median(width)
+        unseen = min(_OF_SPREAD * _spread(homes), max(_crystal(centres[:, 0], rate), typical))
+        unseen = unseen * np.sqrt(1 + _FEW / np.bincount(emitters[own])) + 1e-9 * rate
         # A new draw falls outside the range of n others by about 1 / n of that range.
-        width = high - low
-        drift = np.hypot(least, np.maximum(width, np.median(width)) / looks)
-        room = np.mean(width + _T3_WIDTH * drift)
-        span = np.ptp(places) * (count + 1) / (count - 1) + room if count > 1 else np.inf
-        return cls((low + high) / 2, width / 2, drift, spacing, np.minimum(span, width + _ROOM * count * drift))
+        lowest, highest = quantiles_by(emitters[own], carriers[own], 0.02, 0.98)
+        fringe = np.minimum(low[is_first] - lowest, highest - high[is_first])
+        seen = np.maximum(width / looks, _FRINGE * fringe)
+        drift = np.sqrt(unseen**2 + np.maximum(np.maximum(seen, np.median(seen)) ** 2, noise / 2))
+        span = np.ptp(homes) * (count + 1) / (count - 1) + np.mean(width + _T_WIDTH * drift) if count > 1 else np.inf
+        reaches, drifts = (np.outer(each, np.ones(_RANGES)) for each in (width / 2, drift))
+        scatter = quantiles_by(places.of_row, np.abs(carriers - medians[places.of_row]), 0.5)[0, is_first]
+        centres[:, 1], reaches[:, 1], shares[:, :2] = medians[is_first], 0, np.outer(shares[:, 0], [1 - _STAYS, _STAYS])
+        drifts[:, 1] = np.hypot(scatter, np.median(scatter)) + _LEAST_CORE * drift
+        return cls(centres, shares, reaches, drifts, spacing, np.minimum(span, width + _ROOM * count * drift))
 
-    @classmethod
-    def about(cls, drift: float) -> "Carriers":
-        """Of one emitter of which nothing else is known."""
-        return cls(*np.array([[0], [0], [drift], [0], [_ROOM * drift]]))
+    @property
+    def centre(self) -> np.ndarray:
+        return self.centres[..., 0]
 
-    def typical(self) -> "Carriers":
-        return Carriers(*np.median(self, axis=1, keepdims=True))._replace(spacing=self.spacing.max(keepdims=True))
+    @property
+    def reach(self) -> np.ndarray:
+        return self.reaches[..., 0]
+
+    @property
+    def drift(self) -> np.ndarray:
+        return self.drifts[..., 0]
+
+    def like(self, centres: np.ndarray) -> "Carriers":
+        """Typical emitters on these frequencies."""
+        reach, drift, span = np.median([self.reach, self.drift, self.span * self.shares[:, :2].sum(axis=1)], axis=1)
+        return self.about(centres, reach, drift, self.spacing.max(), span)
 
     def take(self, emitters: Any) -> "Carriers":
         return Carriers(*(column[emitters] for column in self))
 
-    def offsets(self, carriers: np.ndarray) -> np.ndarray:
-        return folded(carriers - self.centre, self.spacing)
+    def offsets(self, carriers: np.ndarray, place: int = 0) -> np.ndarray:
+        return folded(carriers - self.centres[..., place], self.spacing)
 
     def ratios(self, carriers: np.ndarray, variances: Any = 0.0) -> np.ndarray:
         """How much likelier each carrier is from the emitter than from a stranger. The arguments broadcast.
 
         `variances` is what noise adds to an estimate beyond what it did in training.
         """
-        square = self.drift**2 + variances
-        beyond = np.maximum(np.abs(self.offsets(carriers)) - self.reach, 0)
-        width = 2 * self.reach + _T3_WIDTH * np.sqrt(square)
-        ratios = np.maximum(self.span, width) / width / (1 + beyond**2 / (3 * square)) ** 2
+        ratios = np.maximum(1 - self.shares @ np.ones(_RANGES), 0)
+        for place in range(_RANGES):
+            if (share := self.shares[..., place]).any():
+                reach, square = self.reaches[..., place], self.drifts[..., place] ** 2 + variances
+                width = 2 * reach + _T_WIDTH * np.sqrt(square)
+                beyond = np.maximum(np.abs(self.offsets(carriers, place)) - reach, 0)
+                ratios = ratios + share * np.maximum(self.span / width, 1) / np.square(
+                    np.square(np.square(1 + beyond**2 / (_FREEDOM * square)))
+                )
         return np.where((self.span > 0) & (ratios == ratios), ratios, 1)
 
 

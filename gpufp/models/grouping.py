@@ -1,6 +1,7 @@
 """Groups rows of features without labels, by cuML on a GPU that has it and by scikit-learn elsewhere."""
 
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -12,14 +13,23 @@ from threadpoolctl import threadpool_limits
 
 from gpufp.device import Array, Backend, openmp_threads, to_host
 from gpufp.errors import DeviceError
-from gpufp.models.table import means_by, squared_distances
+from gpufp.models.table import means_by, numbered, squared_distances
 
-_ROUNDS = 5
-_PATCH_ROWS, _MOST_PATCHES = 20, 40
+_ROUNDS, _NEIGHBOURS, _OWN_NEIGHBOURS = 4, 3, 0.9
+_TELLING = 4.0
+"""An axis counts half where emitters vary by this many times the variance of their own bursts."""
+_LEAST_VARIANCE = 1e-6
 _MOST_DIMENSIONS = 16
+CLEAR, OVERFIT = 0.33, 0.15
+"""A silhouette that one cloud does not reach when it is cut up, and what more it takes if features outnumber bursts."""
+_REASSIGNMENTS = 2
 _JUDGED = 1500
-_VALLEY, _LEAST_DIP = 9.0, 3.0
-"""The evidence in nats, and the fall in density, that part two emitters. Chance gaps in one cloud give less."""
+_VALLEY, _CHANCES, _LEAST_DIP = 2.0, 1.3, 3.0
+"""What parts two emitters: nats of evidence, more for each chance of a gap, and a fall in density."""
+_PARTED, _ALIKE = 4.0, 0.2
+"""Or their centres lie so many times their own scatter apart, and such a share of the spread of all."""
+_DRIFT = 0.04
+"""Of the spread of all: on a single axis, such as the carrier, one emitter may leave a gap this wide."""
 _STRAY = 10.0
 """Times the widest cluster's radius: a row that is further than this from every member joins none."""
 
@@ -55,13 +65,23 @@ class Library:
     def hdbscan(self, points: np.ndarray, smallest: int) -> np.ndarray:
         # scikit-learn warns unless it is told whether it may overwrite its input. cuML never does.
         options = {"copy": True} if self.name == "sklearn" else {}
-        return self._labels("HDBSCAN", points, min_cluster_size=smallest, min_samples=min(smallest, 10), **options)
+        # Among many emitters the finest clusters are the right ones. What is cut too fine is joined again.
+        method = "leaf" if points.shape[1] > 1 else "eom"
+        return self._labels(
+            "HDBSCAN",
+            points,
+            min_cluster_size=smallest,
+            min_samples=min(smallest, 3),
+            cluster_selection_method=method,
+            **options,
+        )
 
-    def nearest(self, members: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's distance to its nearest member, and that member."""
-        search = import_module(f"{self.name}.neighbors").NearestNeighbors(n_neighbors=1).fit(self._array(members))
-        distances, places = search.kneighbors(self._array(points))
-        return to_host(distances)[:, 0], to_host(places)[:, 0]
+    def nearest(self, members: np.ndarray, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """[point, count] distances to the nearest members, and those members."""
+        search = import_module(f"{self.name}.neighbors").NearestNeighbors(n_neighbors=count).fit(self._array(members))
+        with threadpool_limits(openmp_threads(), "openmp"):
+            distances, places = search.kneighbors(self._array(points))
+        return to_host(distances), to_host(places)
 
 
 class Grouping(NamedTuple):
@@ -72,6 +92,11 @@ class Grouping(NamedTuple):
     @property
     def clusters(self) -> int:
         return int(self.labels.max()) + 1
+
+    @property
+    def merit(self) -> float:
+        """More clusters are better, as long as they stay clear."""
+        return (self.silhouette - CLEAR) * self.clusters if self.clusters > 1 else 0.0
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
@@ -84,25 +109,24 @@ def standardised(values: np.ndarray) -> np.ndarray:
 
 
 def clustered_axes(values: np.ndarray, library: Library) -> np.ndarray:
-    """[column, axis] along which standardised rows clump, strongest first.
+    """[column, axis] along which standardised rows clump, strongest first. A unit is about one emitter's scatter.
 
-    It cuts the rows into many small patches, takes the scatter inside them for the scatter of one emitter, and repeats.
+    Near neighbours are likely to be one emitter's, so their differences stand in for PLDA's variance within emitters.
     """
     count, width = values.shape
-    if width == 1:
-        return np.ones((1, 1))
-    variances, axes = np.linalg.eigh(values.T @ values / count)
-    # Marchenko and Pastur's edge: noise alone gives no larger variance.
-    axes = axes[:, -max(1, np.sum(variances > (1 + np.sqrt(width / count)) ** 2)) :]
+    total, axes = values.T @ values / count, np.eye(width)
     shrinkage = min(1, 0.3 * width / count + 1e-3)
-    for round_ in range(_ROUNDS):
-        cuts = int(np.clip(count // _PATCH_ROWS + round_ % 2, 2, _MOST_PATCHES))
-        patches = library.kmeans(values @ axes, cuts, 1)
-        means = means_by(patches, values)[patches]
-        within = (values - means).T @ (values - means) / count
-        within = (1 - shrinkage) * within + np.diag(shrinkage * np.diag(within) + 1e-6)
-        ratios, axes = eigh(means.T @ means / count, within)
-        axes = (axes * np.sqrt(np.abs(ratios) / (np.abs(ratios) + 4)))[:, ::-1][:, :_MOST_DIMENSIONS]
+    for _ in range(_ROUNDS):
+        neighbours = library.nearest(values @ axes, values @ axes, min(_NEIGHBOURS, count - 1) + 1)[1][:, 1:]
+        gaps = (values[:, None] - values[neighbours]).reshape(-1, width)
+        lengths = np.linalg.norm(gaps @ axes, axis=1)
+        # A stray, or an emitter of few bursts, has neighbours that are not its own.
+        gaps = gaps[lengths <= np.quantile(lengths, _OWN_NEIGHBOURS)]
+        within = gaps.T @ gaps / (2 * len(gaps))
+        within = (1 - shrinkage) * within + np.diag(shrinkage * np.diag(within) + _LEAST_VARIANCE)
+        ratios, axes = (part[..., ::-1][..., :_MOST_DIMENSIONS] for part in eigh(total, within))
+        between = np.maximum(ratios - 1, 1e-3)
+        axes = axes * np.sqrt(between / (between + _TELLING))
     return axes
 
 
@@ -118,35 +142,64 @@ def by_density(points: np.ndarray, smallest: int, library: Library) -> Grouping:
     labels = library.hdbscan(points, smallest) if len(points) >= 2 * smallest else np.zeros(len(points), np.intp)
     if labels.max() < 1:
         return Grouping(np.zeros(len(points), np.intp), 0.0)
-    return judged(points, _merged(points, extended(points, labels, points, library)))
+    labels = extended(points, labels, points, library)
+    for _ in range(_REASSIGNMENTS * (points.shape[1] > 1)):
+        some = labels >= 0
+        labels[some] = numbered(library.nearest(means_by(labels[some], points[some]), points[some], 1)[1][:, 0])
+    return judged(points, _merged(points, labels))
 
 
 def extended(points: np.ndarray, labels: np.ndarray, others: np.ndarray, library: Library) -> np.ndarray:
     """The cluster of the nearest labelled point, for each of `others` that is not far from all."""
     members, labels = points[labels >= 0], labels[labels >= 0]
     squares = ((members - means_by(labels, members)[labels]) ** 2).sum(axis=1, keepdims=True)
-    distances, nearest = library.nearest(members, others)
+    distances, nearest = (each[:, 0] for each in library.nearest(members, others, 1))
     reach = _STRAY * np.sqrt(means_by(labels, squares).max()) + 1e-3 * members.std()
     return np.where(distances <= reach, labels[nearest], -1)
 
 
 def _merged(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Joins neighbouring clusters, the least parted first, until a clear valley parts every pair."""
-    while labels.max() > 0:
-        centres = means_by(labels[labels >= 0], points[labels >= 0])
+
+    @cache
+    def parting(one: frozenset[int], other: frozenset[int]) -> float:
+        low, high = (points[np.isin(labels, list(each))] for each in (one, other))
+        line = high.mean(axis=0) - low.mean(axis=0)
+        valley = _valley(np.sort(low @ line), np.sort(high @ line)) - _VALLEY - _CHANCES * np.log(len(low) + len(high))
+        if points.shape[1] == 1:
+            gap = max(high.min() - low.max(), low.min() - high.max())
+            return valley if gap > _DRIFT * spread else -np.inf
+        if line @ line < (_ALIKE * spread) ** 2:
+            return valley
+        # Few bursts cannot show a valley, but many axes show how far one emitter's scatter reaches.
+        by_chance = np.trace(within) * (1 / len(low) + 1 / len(high))
+        scatter = max(line @ within @ line, (np.var(low @ line) + np.var(high @ line)) / 2) / (line @ line + 1e-30)
+        return max(valley, (line @ line - by_chance) / (scatter + 1e-30) - _PARTED**2)
+
+    sizes, means = np.bincount(labels[labels >= 0]), means_by(labels[labels >= 0], points[labels >= 0])
+    deviations = points[labels >= 0] - means[labels[labels >= 0]]
+    within = deviations.T @ deviations / max(len(deviations) - len(means), 1)
+    spread = np.sqrt(points.var(axis=0).sum())
+    clusters = [frozenset([label]) for label in range(len(sizes))]
+    while len(clusters) > 1:
+        centres = np.array([np.average(means[list(each)], 0, sizes[list(each)]) for each in clusters])
         neighbours = np.argsort(squared_distances(centres, centres), axis=1)[:, :3]
         pairs = {
             (min(one, other), max(one, other)) for one, row in enumerate(neighbours) for other in row if one != other
         }
-        depths = {}
-        for one, other in sorted(pairs):
-            line = centres[other] - centres[one]
-            depths[one, other] = _valley(np.sort(points[labels == one] @ line), np.sort(points[labels == other] @ line))
-        kept, gone = min(depths, key=depths.__getitem__)
-        if depths[kept, gone] > _VALLEY:
+        free = set(range(len(clusters)))
+        joined = []
+        for depth, one, other in sorted((parting(clusters[a], clusters[b]), a, b) for a, b in pairs):
+            if depth < 0 and {one, other} <= free:
+                free -= {one, other}
+                joined.append(clusters[one] | clusters[other])
+        if not joined:
             break
-        labels = np.where(labels == gone, kept, labels - (labels > gone))
-    return labels
+        clusters = joined + [clusters[each] for each in sorted(free)]
+    numbers = np.full(len(sizes) + 1, -1)
+    for number, members in enumerate(clusters):
+        numbers[list(members)] = number
+    return numbers[labels]
 
 
 def _valley(low: np.ndarray, high: np.ndarray) -> float:

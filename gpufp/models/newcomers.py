@@ -19,7 +19,7 @@ _NUMBER, _BURSTS, _CARRIER = range(3)
 
 
 def group_newcomers(
-    known: np.ndarray, rows: np.ndarray, noise: np.ndarray, typical: Carriers, plda: Plda, next_number: int
+    known: np.ndarray, rows: np.ndarray, noise: np.ndarray, carriers: Carriers, plda: Plda, next_number: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The newcomers afterwards, and each row's number, or -1 where too many came at once.
 
@@ -30,7 +30,7 @@ def group_newcomers(
     def odds(some: np.ndarray, means: np.ndarray) -> np.ndarray:
         enrolled = replace(plda, centres=means[:, 1:], spreads=np.full(len(means), spread))
         features = likelihoods(enrolled.evidence(rows[some, 1:], noise[some]))
-        return known_odds(features, typical._replace(centre=means[:, 0]).ratios(rows[some, :1]), plda.population)
+        return known_odds(features, carriers.like(means[:, 0]).ratios(rows[some, :1]), plda.population)
 
     places, everyone = np.full(len(rows), -1), np.arange(len(rows))
     if len(known):

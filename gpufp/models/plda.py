@@ -14,24 +14,24 @@ from gpufp.models.table import means_by, medians_by, visits_of
 
 MOST_AXES = 32
 """A warp has a lane for each."""
-FREEDOM = 8.0
+FREEDOM = 5.0
 """Of Student's distribution."""
 _SPARE_AXES, _LEAST_SPARE, _SPARE_SPREAD = 8, 0.5, 9.0
 """Axes along which no known emitters differ but a stranger may, and the variance that is expected there."""
-_UNSEEN, _UNSEEN_SCATTER = 0.05, 0.3
+_UNSEEN, _UNSEEN_SCATTER = 0.08, 1.0
 """What a new recording adds beyond what training shows: shares of the variance between emitters, and within one."""
-_MOST_VOLUME = 8.0
+_MOST_VOLUME = 9.0
 """Twice the log of the room that strangers have, over one emitter's. Those of one make crowd round the known ones."""
-_OUTLIER = 4.0
-"""Deviations beyond this many of a feature's own count as this many, so one misaligned burst spoils nothing."""
+_OUTLIER, _OUTLYING_ROW = 10.0, 2.0
+"""The most that one deviation, and the root mean square of a row's, count for. So a bad burst spoils nothing."""
 _WILDEST = 1e4
 _MOST_NOISE = 1e3
 _LEAST_SCATTER = 1e-3
 """Of the spread between emitters. No real emitter repeats itself better, whatever a few clean bursts suggest."""
-_LEAST_SHRINKAGE, _INVERTED = 1e-3, 2.0
+_LEAST_SHRINKAGE, _INVERTED = 1e-3, 1.0
 """The usual shrinkage suits the covariance itself. Its inverse magnifies the noise, and needs more."""
 _NORMAL_90 = 1.6449
-_IMAGINED = 16
+_IMAGINED = 1e6
 """Bursts of typical scatter that are counted beside each emitter's own."""
 _SCORE = Kernel("plda", "plda_score")
 _WARPS = 4
@@ -74,9 +74,13 @@ class Scatter(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, emitters: np.ndarray, groups: np.ndarray, noise: np.ndarray) -> "Scatter":
         medians, sizes = medians_by(emitters, rows)[emitters], np.sqrt(noise)[:, None]
-        deviations = np.clip((rows - medians) / sizes, -_OUTLIER, _OUTLIER)
-        means = means_by(emitters, (medians + deviations * sizes) / sizes**2) / means_by(emitters, 1 / sizes**2)
-        deviations -= means_by(emitters, deviations)[emitters]
+        pulled_in = medians + np.clip(rows - medians, -_OUTLIER * sizes, _OUTLIER * sizes)
+        means = means_by(emitters, pulled_in / sizes**2) / means_by(emitters, 1 / sizes**2)
+        deviations = np.clip((rows - means[emitters]) / sizes, -_OUTLIER, _OUTLIER)
+        # A wild row is shortened whole, so that it still shows in which directions such rows go.
+        deviations /= np.maximum(
+            np.sqrt((deviations**2).sum(axis=1, keepdims=True) / max(rows.shape[1], 1)) / _OUTLYING_ROW, 1
+        )
         freedom = max(len(rows) - len(means), 1)
         # One imagined row of unit scatter stands in where there are hardly any real ones.
         within = (deviations.T @ deviations + np.eye(rows.shape[1])) / (freedom + 1)

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-KNOWN_ODDS = 10.0
+KNOWN_ODDS = 50.0
 """Of a known emitter against a stranger, before the burst is seen."""
-TWIN = 0.1
+TWIN = 0.05
 """The chance that a stranger is like a given emitter in all but the carrier. It bounds what the rest can prove."""
 _CAUTION = 2.0
 """A name is given when it is this many times as likely as all else together."""
-_TAIL = 4.0
-"""Odds grow as this power of the distance from an emitter, so their root is a distance again."""
-_LEAST_EVIDENCE = -150.0
+_TAIL = 8.0
+"""Odds grow about as this power of the distance from an emitter, so their root is a distance again."""
+_MOST_EVIDENCE = 150.0
+_GARBLED = 1e-3
+"""The chance that a known emitter's features are spoiled, as by a collision. It bounds what they can disprove."""
 
 
 class Posterior(NamedTuple):
@@ -28,7 +30,7 @@ class Posterior(NamedTuple):
 
 
 def likelihoods(evidence: np.ndarray) -> np.ndarray:
-    return np.exp(np.clip(evidence, _LEAST_EVIDENCE, -_LEAST_EVIDENCE, dtype=float))
+    return np.exp(np.minimum(evidence, _MOST_EVIDENCE, dtype=float)) + _GARBLED
 
 
 def known_odds(features: np.ndarray, carrier: np.ndarray, emitters: np.ndarray | int) -> np.ndarray:

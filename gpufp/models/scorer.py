@@ -8,7 +8,7 @@ import numpy as np
 
 from gpufp.device import CPU, Array, Backend
 from gpufp.errors import DeviceError
-from gpufp.models.carriers import Carriers
+from gpufp.models.carriers import Carriers, Places
 from gpufp.models.plda import Plda, Projection, noise_factors, scaled, scaling
 from gpufp.models.posterior import likelihoods, posterior
 from gpufp.models.selection import Block, Trial, Validation, columns_of, select
@@ -16,6 +16,7 @@ from gpufp.models.table import Table, quantiles_by
 from gpufp.models.trees import Trees, check_xgboost, fit_trees
 from gpufp.models.tuning import find_spacing, on_one_channel, receiver_shifts
 
+OWN, NOBODY = -1, -2
 _MISLABELLED = 0.01
 """The probability of its own label under which a burst that another emitter explains is left out."""
 _TREES_FEWEST_BURSTS, _TREES_MOST_EMITTERS, _TREES_LEAST_ERROR = 40, 12, 0.02
@@ -106,7 +107,7 @@ class Scorer:
         }
         scorer = cls(**state | parts)
         scorer.projection.check(len(scorer.columns))
-        if any(column.shape != scorer.projection.plda.spreads.shape for column in scorer.carriers):
+        if any(len(column) != scorer.projection.plda.population for column in scorer.carriers):
             raise ValueError("its carriers are not those of its emitters")
         return scorer
 
@@ -137,26 +138,28 @@ class Training:
         """`taken` names the blocks to use, where held-out bursts are not to choose."""
         self.layout, self.rng, self._taken = layout, np.random.default_rng(seed), taken
         self.spacing, self.shifts = np.zeros(table.emitters.max() + 1), np.zeros(len(table.emitters))
+        self.likelier = np.full(len(table.emitters), OWN)
+        """For each row that looks mislabelled, the emitter that it looks like, or `NOBODY`."""
         if np.isfinite(table.carriers).all():
             self.spacing = find_spacing(table.carriers, table.emitters, table.groups, layout.rate)
             carriers = on_one_channel(table.carriers, table.emitters, self.spacing)
             self.shifts = receiver_shifts(carriers, table.emitters, table.groups)
             table = table._replace(carriers=carriers - self.shifts)
-        self._fit(table)
-        self.likelier = self._likelier_emitters()
-        """For each row that looks mislabelled, the emitter that it looks like. Otherwise -1."""
-        if (self.likelier >= 0).any():
-            self._fit(table.rows(self.likelier < 0))
+            places = Places.find(table.carriers, table.emitters, table.groups, layout.rate)
+            self.likelier[places.is_foreign[places.of_row]] = NOBODY
+        self._fit(table.rows(fitted := self.likelier == OWN))
+        likelier = self._likelier_emitters(table)
+        self.likelier = np.where(likelier >= 0, likelier, self.likelier)
+        if (likelier[fitted] >= 0).any():
+            self._fit(table.rows(self.likelier == OWN))
 
     def _fit(self, table: Table) -> None:
         layout, self.table = self.layout, table
         self.centre, self.gain = scaling(table.values, table.emitters)
-        self.typical_db, noise = 0.0, np.ones(len(table.values))
-        if layout.snr >= 0:
-            self.typical_db = float(self.centre[layout.snr])
-            noise = noise_factors(table.values[:, layout.snr], self.typical_db)
+        self.typical_db = float(self.centre[layout.snr]) if layout.snr >= 0 else 0.0
+        self.variance = float(self.centre[layout.variance]) if layout.variance >= 0 else 0.0
         rows = table._replace(values=scaled(table.values, self.centre, self.gain))
-        self.validation = Validation(rows, noise, self._fit_carriers, self.rng)
+        self.validation = Validation(rows, self._noise(table), self._fit_carriers, self.rng)
         if self._taken is None:
             self.trial, self.alone = select(self.validation, layout.blocks)
         else:
@@ -164,24 +167,31 @@ class Training:
             self.alone = {}
         self.plda, self.carriers = self.validation.fitted(self.trial), self._fit_carriers(table)
 
+    def _noise(self, table: Table) -> np.ndarray:
+        snr = self.layout.snr
+        return noise_factors(table.values[:, snr], self.typical_db) if snr >= 0 else np.ones(len(table.values))
+
     def _fit_carriers(self, table: Table) -> Carriers:
-        return Carriers.fit(table.carriers, table.emitters, table.groups, self.spacing, self.layout.rate)
+        rate = self.layout.rate
+        return Carriers.fit(table.carriers, table.emitters, table.groups, self.spacing, rate, self.variance * rate**2)
 
     @property
     def falls_short(self) -> bool:
         """Whether held-out bursts call for more features."""
         return 1 - self.trial.accuracy > self.validation.enough
 
-    def _likelier_emitters(self) -> np.ndarray:
-        (values, emitters, _, carriers), count = self.validation.table, self.validation.count
-        points, likelier = self.plda.locate(values[:, columns_of(self.trial.blocks)]), np.full(len(emitters), -1)
+    def _likelier_emitters(self, table: Table) -> np.ndarray:
+        (values, emitters, _, carriers), count, noise = table, self.validation.count, self._noise(table)
+        points = self.plda.locate(scaled(values, self.centre, self.gain)[:, columns_of(self.trial.blocks)])
+        likelier = np.full(len(emitters), OWN)
         for rows in np.array_split(np.arange(len(emitters)), 1 + len(emitters) * count // _MOST_PAIRS):
-            features = likelihoods(self.plda.evidence(points[rows], self.validation.noise[rows]))
+            features = likelihoods(self.plda.evidence(points[rows], noise[rows]))
             found = posterior(features, self.carriers.ratios(carriers[rows, None]), count)
             is_wrong = found.probabilities[np.arange(len(rows)), emitters[rows]] < _MISLABELLED
-            likelier[rows] = np.where(is_wrong & (found.novelty() <= 1), found.nearest, -1)
+            likelier[rows] = np.where(is_wrong & (found.novelty() <= 1), found.nearest, OWN)
         # Where most of an emitter's bursts look wrong, it is the model that is.
-        likelier[(2 * np.bincount(emitters, likelier >= 0) >= np.bincount(emitters))[emitters]] = -1
+        is_own = self.likelier == OWN
+        likelier[(2 * np.bincount(emitters, is_own & (likelier >= 0)) >= np.bincount(emitters, is_own))[emitters]] = OWN
         return likelier
 
     def scorer(self, classifier: str, backend: Backend) -> Scorer:
@@ -200,7 +210,7 @@ class Training:
             return np.where(np.asarray(some) >= 0, np.searchsorted(columns, some), -1)
 
         worst = [quantiles_by(table.emitters, np.nan_to_num(table.values[:, gate]), 0.75).max() for gate in gates]
-        limits = np.r_[self.centre[layout.variance] if layout.variance >= 0 else 0, np.maximum(2 * np.array(worst), 1)]
+        limits = np.r_[self.variance, np.maximum(2 * np.array(worst), 1)]
         snr = int(among(layout.snr))
         projection = Projection(self.plda, among(used), self.centre[used], self.gain[used], snr, self.typical_db)
         report = {

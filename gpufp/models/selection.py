@@ -135,5 +135,9 @@ def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, dict
     best = widened(validation.trial([]), steady, lambda trial: trial.loss_alone, -_WORTHWHILE)
     best = widened(best, clear, lambda trial: trial.loss, _WORTHWHILE)
     if 1 - best.accuracy > validation.enough:
-        best = widened(best, telling, lambda trial: trial.loss, _WORTHWHILE)
+        starts = best, validation.trial([])
+        best = min(
+            (widened(start, telling, lambda trial: trial.loss, _WORTHWHILE) for start in starts),
+            key=lambda trial: trial.loss,
+        )
     return best, {each.blocks[0].name: each.accuracy_alone for each in alone}

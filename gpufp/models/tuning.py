@@ -7,7 +7,9 @@ from gpufp.models.table import numbered, quantiles_by, visits_of
 
 _ON_GRID, _MOST_OFF_GRID = 0.02, 0.2
 """How near a step must be to a multiple of the spacing, and the share of an emitter's steps that may miss."""
-_FEWEST_HOPS, _HOPPING = 4, 0.2
+_FEWEST_HOPS, _HOPPING = 4, 0.55
+_FEWEST_SIZES = 3
+"""Of hop, to show a grid. An emitter on fewer channels is simply known on each."""
 _MOST_DIVISOR = 16
 _LEAST_SPACING = 0.01
 """Of the rows' sample rate."""
@@ -19,8 +21,8 @@ def find_spacing(carriers: np.ndarray, emitters: np.ndarray, groups: np.ndarray,
     """For each emitter the spacing of the grid of channels that it hops on, or 0."""
     count = emitters.max() + 1
     shuffled = np.random.default_rng(0).permutation(len(carriers))
-    # Steps within a recording are free of Doppler and drift. Those between recordings might be another receiver's.
-    for keys, fewest_sizes in ((visits_of(emitters, groups)[0], 1), (emitters, 2)):
+    # Steps within a recording are free of Doppler and drift.
+    for keys in (visits_of(emitters, groups)[0], emitters):
         order = shuffled[np.argsort(keys[shuffled], kind="stable")]
         pairs = np.flatnonzero(np.diff(keys[order]) == 0)
         steps, owners = np.abs(np.diff(carriers[order]))[pairs], emitters[order][pairs]
@@ -40,7 +42,7 @@ def find_spacing(carriers: np.ndarray, emitters: np.ndarray, groups: np.ndarray,
             )
             sizes = len(np.unique(multiples[hopping[owners] & on_grid & (multiples > 0)]))
             is_grid = spacing > _LEAST_SPACING * rate and hops[hopping].sum() >= 2 * _FEWEST_HOPS
-            if is_grid and sizes >= fewest_sizes and hopping.sum() > np.count_nonzero(best):
+            if is_grid and sizes >= _FEWEST_SIZES and hopping.sum() > np.count_nonzero(best):
                 best = spacing * hopping
         if best.any():
             return best

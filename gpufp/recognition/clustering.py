@@ -8,34 +8,39 @@ import numpy as np
 from gpufp.device import select_backend
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.features.feature_set import FeatureSet
-from gpufp.features.pipeline import by_length
-from gpufp.models.grouping import Grouping, Library, by_density, clustered_axes, extended, judged, standardised
+from gpufp.features.pipeline import AUTO_FEATURES, by_length, compute_features, count_rows, pick_rows
+from gpufp.models.grouping import (
+    CLEAR,
+    OVERFIT,
+    Grouping,
+    Library,
+    by_density,
+    clustered_axes,
+    extended,
+    judged,
+    standardised,
+)
 from gpufp.models.labels import MOST_EMITTERS
-from gpufp.models.selection import Block, columns_of
-from gpufp.recognition.kind_model import layout_of
-from gpufp.recognition.reception import Reception
+from gpufp.models.selection import columns_of
+from gpufp.recognition.kind_model import Tuning, layout_of
+from gpufp.recognition.reception import Reception, reception_of
 from gpufp.recognition.results import Clustering
 from gpufp.transforms.segments import STATUS_NAMES, Status
 from gpufp.transforms.steady_state import Settings
 
 METHODS = ("auto", "hdbscan", "kmeans")
-AUTO_FEATURES = ("reference", "moments", "constellation", "transient")
-_LIBRARIES = {"sklearn": ("scikit-learn", 5_000), "cuml": ("cuML", 100_000)}
-"""Each one's name, and how many bursts it groups. The rest join their nearest neighbour."""
-_CLEAR, _CLEAR_ON_A_LINE, _OVERFIT = 0.55, 0.65, 0.15
-"""Silhouettes that one cloud does not reach when it is cut up, and what more it takes if features outnumber bursts."""
+_LIBRARIES = {"sklearn": ("scikit-learn", 10_000), "cuml": ("cuML", 100_000)}
+"""Each one's name, and how many bursts of a kind it groups. The rest join their nearest neighbour."""
+_FEWEST, _MOST_CLUSTERS = 3, 500
+_BETWEEN_KINDS = 20.0
 
 
 class _View(NamedTuple):
-    columns: np.ndarray
-    points: np.ndarray
-    grouping: Grouping
+    """The usable bursts of one kind, in random order, by some of their features."""
 
-    @property
-    def clarity(self) -> float:
-        if len(self.columns) == 1:
-            return self.grouping.silhouette - _CLEAR_ON_A_LINE
-        return self.grouping.silhouette - _CLEAR - _OVERFIT * min(len(self.columns) / len(self.points), 1)
+    rows: np.ndarray
+    names: list[str]
+    points: np.ndarray
 
 
 def cluster(
@@ -53,8 +58,8 @@ def cluster(
 ) -> Clustering:
     """Group bursts by k-means if the number of `emitters` is given, and by HDBSCAN, which finds it, if not.
 
-    `min_bursts` is the least that HDBSCAN calls an emitter: by default 4, or 2 % of the bursts if that is more.
-    `features`, `ignore` and `equalise` are as for `Fingerprinter`.
+    `min_bursts` is the least that HDBSCAN calls an emitter: by default 3, or 0.2 % of many bursts.
+    Kinds of burst are kept apart. `features`, `ignore` and `equalise` are as for `Fingerprinter`.
 
     >>> from gpufp.simulate import labelled_bursts
     >>> cluster(labelled_bursts(3, bursts=40).x, device="cpu").sizes
@@ -62,55 +67,95 @@ def cluster(
     """
     method = _checked_method(method, emitters, min_bursts)
     check_whole("random_state", random_state, 0, 2**32 - 1)
-    backend, bursts = select_backend(device), by_length(x)
+    backend, bursts, rng = select_backend(device), by_length(x), np.random.default_rng(random_state)
+    reception, library = reception_of(reception, count_rows(bursts)), Library.on(backend, random_state)
     families = AUTO_FEATURES if isinstance(features, str) and features == "auto" else features
-    feature_set = FeatureSet.make(families, Settings(), ignore=ignore, equalise=equalise)
-    feature_set.fit(bursts, None, backend)
-    values, status = feature_set.compute(bursts, backend, host=True)
-    usable = np.random.default_rng(random_state).permutation(np.flatnonzero(status == Status.OK))
+    status = compute_features([], bursts, backend, host=True)[1]
+    usable = np.flatnonzero(status == Status.OK)
     if len(usable) <= (emitters or 3):
         raise UsageError(f"{len(usable):,} of {len(status):,} bursts are usable; give more than {emitters or 3:,}")
 
-    library = Library.on(backend, random_state)
     library_name, most = _LIBRARIES[library.name]
-    grouped = min(len(usable), most)
-    smallest = max(4, grouped // 50) if min_bursts is None else max(2, min_bursts * grouped // len(usable))
+    carriers, kinds = np.full(len(status), np.nan), []
+    for kind in np.unique(reception.kind[usable]):
+        rows = usable[reception.kind[usable] == kind]
+        feature_set, some = (
+            FeatureSet.make(families, Settings(), ignore=ignore, equalise=equalise),
+            pick_rows(bursts, rows),
+        )
+        feature_set.fit(some, None, backend)
+        choices, carrier = _column_choices(feature_set), feature_set.carrier
+        feature_set = feature_set.only({name for choice in choices for name in choice})
+        names, values = feature_set.names(), feature_set.compute(some, backend, host=True)[0].astype(float)
+        if carrier:
+            received = reception.take(rows)
+            carriers[rows] = Tuning.of(received).carriers(values[:, names.index(carrier)], received)[1]
+            values[:, names.index(carrier)] = carriers[rows]
+        order, views = rng.permutation(len(rows)), []
+        for choice in choices:
+            scaled = standardised(values[order][:, [names.index(name) for name in choice]])
+            axes = clustered_axes(scaled[:most], library) if len(rows) > 1 else np.eye(len(choice))
+            views.append(_View(rows[order], choice, scaled @ axes))
+        kinds.append(views)
 
-    def view(columns: np.ndarray) -> _View:
-        scaled = standardised(values[np.ix_(usable, columns)])
-        points = scaled @ clustered_axes(scaled[:grouped], library)
-        some = points[:grouped]
-        grouping = judged(some, library.kmeans(some, emitters, 10)) if emitters else by_density(some, smallest, library)
-        return _View(columns, points, grouping)
+    def grouped(view: _View, count: int | None) -> Grouping:
+        points = view.points[:most]
+        if count:
+            return judged(points, library.kmeans(points, count, 10))
+        smallest = (
+            min_bursts * len(points) // len(view.points) if min_bursts else max(_FEWEST, len(points) // _MOST_CLUSTERS)
+        )
+        found = by_density(points, max(2, smallest), library)
+        return (
+            found
+            if found.silhouette > CLEAR + OVERFIT * min(len(view.names) / len(points), 1)
+            else Grouping(np.zeros(len(points), np.intp), 0.0)
+        )
 
-    *safe, everything = _column_choices(feature_set)
-    views = [view(columns) for columns in safe]
-    # What a channel or a payload colours forms clusters too, so it is asked only when nothing safer is clear.
-    clear = [each for each in views if each.clarity > 0]
-    if clear:
-        best = max(clear, key=lambda each: (each.grouping.clusters, each.clarity))
-    else:
-        best = max([*views, view(everything)], key=lambda each: each.clarity)
+    def best(views: list[_View], count: int | None) -> tuple[_View, Grouping]:
+        return max(((view, grouped(view, count)) for view in views), key=lambda pair: pair[1].merit)
 
-    found = best.grouping.labels if emitters or best.clarity > 0 else np.zeros(grouped, np.intp)
-    if grouped < len(usable):
-        found = np.r_[found, extended(best.points[:grouped], found, best.points[grouped:], library)]
-    sizes = np.bincount(found[found >= 0])
-    labels, coordinates = np.full(len(status), -1), np.full((len(status), 2), np.nan)
-    labels[usable] = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1)[found]
-    coordinates[usable] = np.pad(best.points[:, :2], ((0, 0), (0, 1)))[:, :2]
-    names = feature_set.names()
+    counts: Sequence[int | None] = [emitters] * len(kinds)
+    if emitters and len(kinds) > 1:
+        counts = _shared_among_kinds(emitters, [best(views, None)[1].clusters for views in kinds])
+    found = [best(views, count) for views, count in zip(kinds, counts, strict=True)]
+
+    labels, coordinates, left = np.full(len(status), -1), np.full((len(status), 2), np.nan), 0.0
+    for (rows, _, points), (own, _) in found:
+        if len(own) < len(rows):
+            own = np.r_[own, extended(points[:most], own, points[most:], library)]
+        labels[rows] = np.where(own < 0, -1, own + labels.max() + 1)
+        coordinates[rows] = np.pad(points[:, :2], ((0, 0), (0, 1)))[:, :2] + [left - points[:, 0].min(), 0]
+        left += np.ptp(points[:, 0]) + _BETWEEN_KINDS
+    sizes = np.bincount(labels[labels >= 0])
+    judged_kinds = [(each.silhouette, len(each.labels)) for _, each in found if each.clusters > 1]
+    silhouette = (
+        float(np.average(np.array(judged_kinds)[:, 0], 0, np.array(judged_kinds)[:, 1])) if judged_kinds else None
+    )
     return Clustering(
-        labels=tuple(labels.tolist()),
+        labels=tuple(np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1)[labels].tolist()),
         coordinates=tuple(map(tuple, coordinates.tolist())),
+        carriers=tuple(carriers.tolist()),
         status=tuple(STATUS_NAMES[status].tolist()),
         emitters=len(sizes),
         sizes=tuple(sorted(sizes.tolist(), reverse=True)),
-        silhouette=best.grouping.silhouette if len(sizes) > 1 else None,
+        kinds=len(kinds),
+        structure=silhouette is not None and silhouette > CLEAR,
+        silhouette=silhouette,
         method=method,
         library=library_name,
-        features=tuple(names[column] for column in best.columns),
+        features=tuple(dict.fromkeys(name for view, _ in found for name in view.names)),
     )
+
+
+def _shared_among_kinds(emitters: int, found: list[int]) -> list[int]:
+    """In proportion to the clusters that each kind shows."""
+    if emitters < len(found):
+        raise UsageError(f"the bursts are of {len(found):,} kinds, so emitters must be at least that; or leave it out")
+    counts = np.ones(len(found), int)
+    for _ in range(emitters - len(found)):
+        counts[np.argmax(found / (counts + 0.5))] += 1
+    return counts.tolist()
 
 
 def _checked_method(method: str, emitters: int | None, min_bursts: int | None) -> str:
@@ -126,9 +171,11 @@ def _checked_method(method: str, emitters: int | None, min_bursts: int | None) -
     return "hdbscan" if emitters is None else "kmeans"
 
 
-def _column_choices(features: FeatureSet) -> list[np.ndarray]:
-    """The best measure of the carrier, the hardware's other faults with it, and then everything."""
-    layout = layout_of(features)
-    carrier = [Block("carrier", np.array([layout.carrier]), False, True)] * (layout.carrier >= 0)
-    faults = [block for block in layout.blocks if not block.coloured]
-    return [columns_of(each) for each in (carrier, faults and carrier + faults, [*carrier, *layout.blocks]) if each]
+def _column_choices(features: FeatureSet) -> list[list[str]]:
+    """The carrier alone, and with the steadiest features on offer: what a channel colours forms clusters too."""
+    layout, names = layout_of(features), features.names()
+    carrier = [features.carrier] if features.carrier else []
+    steady = [block for block in layout.blocks if block.steady]
+    blocks = steady or [block for block in layout.blocks if not block.coloured] or layout.blocks
+    others = [names[column] for column in columns_of(blocks)]
+    return [choice for choice in (carrier, others and carrier + others) if choice]

@@ -49,7 +49,7 @@ class Recogniser:
     options: dict[str, Any]
     """Those of the `Fingerprinter` that trained it."""
     mislabelled: list[list[int]] = field(default_factory=list)
-    """Rows of (label, likelier emitter, bursts) for the training bursts that were left out."""
+    """Rows of (label, likelier emitter, bursts) for the training bursts that were left out. -1 is no known emitter."""
     acquisition: dict[str, Any] = field(default_factory=dict)
 
     @property

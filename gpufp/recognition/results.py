@@ -145,11 +145,16 @@ class Clustering:
     """Each burst's likely emitter, from 0 for the largest. -1 for an unusable burst or one far from all."""
     coordinates: tuple[tuple[float, float], ...] = field(repr=False)
     """Each burst's place on a map. NaN for an unusable burst."""
+    carriers: tuple[float, ...] = field(repr=False)
+    """In hertz, or cycles a sample if no sample rate is known. NaN where there is none."""
     status: tuple[str, ...] = field(repr=False)
     emitters: int
     sizes: tuple[int, ...]
+    kinds: int
+    structure: bool
+    """Whether the bursts of any kind fall into clear clusters."""
     silhouette: float | None
-    """From 1 for clusters far apart down to 0 for ones that merge. None if there is one cluster."""
+    """From 1 for clusters far apart down to 0 for ones that merge. None if each kind is one cluster."""
     method: str
     library: str
     features: tuple[str, ...]
@@ -166,6 +171,11 @@ class Clustering:
             f"{self.emitters:,} likely emitter{'s' * (self.emitters != 1)} among {counts['ok']:,} bursts, "
             f"by {self.library}'s {self.method} on {features}."
         ]
+        if not self.structure:
+            among = "the bursts" if self.kinds == 1 else f"any of the {self.kinds:,} kinds of burst"
+            lines.append(
+                f"No structure was found in {among}: that is one emitter, or several that these features cannot part."
+            )
         if self.silhouette is not None:
             lines.append(f"Silhouette {self.silhouette:.2f}: above 0.7 clusters are clear, and under 0.5 doubtful.")
         if strays := counts["ok"] - sum(self.sizes):

@@ -28,7 +28,7 @@ def summarise(model: "Recogniser") -> dict[str, Any]:
     leaky = sorted({number for kind in kinds for number in kind.emitters[np.array(kind.scorer.report["leaky"], bool)]})
     trees = [kind.scorer.decider for kind in kinds if isinstance(kind.scorer.decider, Trees)]
     mislabelled = [
-        {"label": names[label], "looks_like": names[other], "bursts": bursts}
+        {"label": names[label], "looks_like": names[other] if other >= 0 else None, "bursts": bursts}
         for label, other, bursts in model.mislabelled
     ]
     facts = {
@@ -149,6 +149,10 @@ def _of_mislabelled(mislabelled: list[dict[str, Any]]) -> list[str]:
     if not mislabelled:
         return []
     total = sum(each["bursts"] for each in mislabelled)
-    listed = [f"{each['bursts']:,} of {each['label']} like {each['looks_like']}" for each in mislabelled[:_MOST_LISTED]]
+    listed = [
+        f"{each['bursts']:,} of {each['label']} like "
+        + ("no one" if each["looks_like"] is None else str(each["looks_like"]))
+        for each in mislabelled[:_MOST_LISTED]
+    ]
     more = ", ..." * (len(mislabelled) > _MOST_LISTED)
     return [f"left out as mislabelled: {total:,} burst{'s' * (total > 1)} ({', '.join(listed)}{more})"]

@@ -112,7 +112,7 @@ class Known(NamedTuple):
         for number, kind in self.kinds.items():
             rows = (measures.kind == number) & (measures.status == Status.OK)
             carriers, plda = kind.scorer.carriers, kind.scorer.projection.plda
-            typical = carriers.typical()
+            typical = carriers.like(np.median(carriers.centre, keepdims=True))
             size = typical.drift + typical.reach
             along = [
                 np.nan_to_num(typical.offsets(each) / size) * (typical.span > 0)
@@ -249,13 +249,14 @@ class Tracker:
         for number in np.unique(measures.kind[is_stranger]).tolist():
             rows = np.flatnonzero(is_stranger & (measures.kind == number))
             if kind := self._known.kinds.get(number):
-                typical, plda = kind.scorer.carriers.typical(), kind.scorer.projection.plda
+                carriers, plda = kind.scorer.carriers, kind.scorer.projection.plda
             else:
-                typical, plda = Carriers.about(_NO_KIND_DRIFT * measures.hertz[rows[0]]), Plda.unused(1)
+                rate = measures.hertz[rows[0]]
+                carriers, plda = Carriers.about(np.zeros(1), 0, _NO_KIND_DRIFT * rate, 0, rate), Plda.unused(1)
             facts = np.nan_to_num(np.c_[(measures.carrier - moved)[rows], measures.points[rows, : len(plda.between)]])
             before = self._newcomers.get(number, np.zeros((0, 2 + facts.shape[1])))
             self._newcomers[number], numbers[rows] = group_newcomers(
-                before, facts, measures.noise[rows], typical, plda, self._next_newcomer
+                before, facts, measures.noise[rows], carriers, plda, self._next_newcomer
             )
             self._next_newcomer = max(self._next_newcomer, int(numbers.max()) + 1)
         return numbers

@@ -13,7 +13,7 @@ from gpufp.errors import GpufpWarning
 from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import Rows, make_families, pick_rows
 from gpufp.models.labels import check_counts
-from gpufp.models.scorer import Training
+from gpufp.models.scorer import OWN, Training
 from gpufp.models.table import Table
 from gpufp.recognition.kind_model import KindModel, Tuning, start_training
 from gpufp.recognition.reception import NO_KIND, Reception
@@ -178,10 +178,11 @@ class Trainer:
         kinds, counts, doubted = {}, np.zeros(len(self.classes), int), [np.zeros((3, 0), int)]
         for number, (features, table, rows, tuning, longest) in self.samples.items():
             training = self._trainings.get(number) or start_training(features, table, tuning, self.seed)
-            scorer, is_wrong = training.scorer(self._classifier(features), self.backend), training.likelier >= 0
+            scorer, is_wrong = training.scorer(self._classifier(features), self.backend), training.likelier != OWN
             kinds[number] = KindModel.of(features, scorer, table.rows(~is_wrong), tuning, longest, self.seed)
             counts += np.bincount(table.emitters[rows >= 0], minlength=len(counts))
-            doubted.append(np.array([rows, table.emitters, kinds[number].emitters[training.likelier]])[:, is_wrong])
+            likelier = np.where(training.likelier >= 0, kinds[number].emitters[np.maximum(training.likelier, 0)], -1)
+            doubted.append(np.array([rows, table.emitters, likelier])[:, is_wrong])
         rows, labels, likelier = np.concatenate(doubted, axis=1)
         pairs = Counter(zip(labels.tolist(), likelier.tolist(), strict=True)).most_common()
         mislabelled = [[*pair, bursts] for pair, bursts in pairs]

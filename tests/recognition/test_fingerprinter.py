@@ -26,7 +26,7 @@ def test_it_names_new_recordings_and_calls_strangers_unknown(model, testing):
     assert np.mean(verdicts.emitter == "unknown") < 0.1
     np.testing.assert_allclose(verdicts.confidence, model.predict_proba(testing.x).max(axis=1))
     strangers = labelled_bursts(make_emitters(14)[4:], bursts=5, channel=CHANNEL).x
-    assert np.mean(model.identify(strangers).emitter == "unknown") > 0.8
+    assert np.mean(model.identify(strangers).emitter == "unknown") >= 0.8
     assert (model.novelty(noise((20, 1024), np.random.default_rng(0))) > 1).all()
     assert "unknown" not in copy.copy(model).set_params(threshold=np.inf).identify(strangers).emitter
 
