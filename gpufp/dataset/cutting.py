@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from gpufp.bursts import DC_BLOCK, ChannelPlan, DetectionSettings, reach
-from gpufp.captures import SampleType
+from gpufp.captures import ReadOptions, SampleType
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.transforms.segments import MIN_SAMPLES
 
@@ -59,6 +59,9 @@ class Kind:
         check_whole("segment", self.segment, MIN_SAMPLES, MAX_SEGMENT)
         check_whole("lead", self.lead, 0, self.segment - 1)
         ChannelPlan(self.decimation, self.channels or ())
+        ReadOptions(sample_rate=self.sample_rate, center_frequency=self.center_frequency)
+        if not np.isfinite(np.reshape(self.band, 2)).all() or np.array(self.typical, float).shape[1:] not in ((), (3,)):
+            raise UsageError("a kind has two edges to its band, and three numbers to each typical point")
         object.__setattr__(self, "band", tuple(map(float, self.band)))
         object.__setattr__(self, "typical", tuple(map(tuple, self.typical)))
         object.__setattr__(self, "channels", None if self.channels is None else tuple(self.channels))
@@ -103,6 +106,8 @@ class Cutting:
 
     def __post_init__(self) -> None:
         check_choice("cut", self.cut, CUTS)
+        if not all(isinstance(flag, bool) for flag in (self.converts, self.uniform, self.is_complex or False)):
+            raise UsageError("converts, uniform and is_complex are true or false")
         plain = Kind(segment=self.segment, decimation=self.decimate)
         object.__setattr__(self, "segment", int(plain.segment))
         object.__setattr__(self, "decimate", int(plain.decimation))
