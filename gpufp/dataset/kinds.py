@@ -11,6 +11,8 @@ from gpufp.recognition.reception import NO_KIND
 
 CHANNEL_REACH = 0.2
 """How far a burst may lie from its row's zero, in cycles a decimated sample."""
+MODULATED = 1.0
+"""A burst with less modulation is pulses of a plain carrier."""
 _REACH = 2.0
 """How far a burst's signature may lie from its kind's, in octaves."""
 
@@ -25,7 +27,7 @@ def signatures(spans: Spans, rate: float | None) -> np.ndarray:
     """[spans, 3]: the binary logarithms of bandwidth and duration, as they would be at `rate`, and the modulation."""
     ratio = rate_ratio(spans.sample_rate, rate)
     # A train of plain pulses lasts for as many repeats as were sent, which tells nothing.
-    duration = np.where(spans.modulation < 1, np.nan, spans.duration)
+    duration = np.where(spans.modulation < MODULATED, np.nan, spans.duration)
     return np.stack([np.log2(spans.bandwidth * ratio), np.log2(duration / ratio), spans.modulation], axis=1)
 
 

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting, Kind, rate_ratio
-from gpufp.dataset.kinds import CHANNEL_REACH, distances, four_an_octave, offsets, signatures, with_bands, with_kinds
+from gpufp.dataset.kinds import (
+    CHANNEL_REACH,
+    MODULATED,
+    distances,
+    four_an_octave,
+    offsets,
+    signatures,
+    with_bands,
+    with_kinds,
+)
 from gpufp.dataset.spans import Spans
 from gpufp.recognition.reception import NO_KIND
 from gpufp.transforms.segments import MIN_SAMPLES
@@ -15,14 +24,16 @@ from gpufp.transforms.segments import MIN_SAMPLES
 MOST_KINDS = 32
 LONGEST_ROW = 2048
 _LEAST_DECIMATION, _MOST_DECIMATION = 4, 256
-_RATE = 3.0
-"""A row's rate, in bandwidths."""
+_RATE, _RATE_OF_PULSES = 3, 12
+"""A row's rate, in bandwidths. The timing of on-off keying lies in its edges, which reach far beyond its band."""
 _SHORTEST_ROW = 256
 """Decimation stops where a burst would have fewer samples."""
 # Distances between signatures, whose unit is an octave.
 _RADIUS, _BORDER = 1.0, 0.3
 _FAINT_DB = 15
-"""In a file that is labelled as a whole, a burst this far under the strongest may be anyone's."""
+"""In a file that is labelled as a whole, a burst with this much less energy than the strongest may be anyone's."""
+_LEAST_SHARE = 0.2
+"""Of an emitter's bursts, for a kind to be its own."""
 
 
 def _modes(points: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
@@ -65,28 +76,38 @@ def numbered(values: np.ndarray) -> np.ndarray:
     return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], np.intp)
 
 
-def _is_telling(spans: Spans, senders: np.ndarray) -> np.ndarray:
-    """Which bursts can be trusted to be their label's."""
+def _weights(spans: Spans, senders: np.ndarray, labelled: bool) -> np.ndarray:
+    """Each sender has the same say, in which a busy file does not drown the rest. A faint burst has none."""
     pairs = np.unique(numbered(spans.input) * (senders.max() + 1) + senders, return_inverse=True)[1]
-    power = np.nan_to_num(spans.snr_db + 10 * np.log10(spans.bandwidth))
-    strongest = np.full(pairs.max() + 1, -np.inf)
-    np.maximum.at(strongest, pairs[spans.is_detected], power[spans.is_detected])
-    return ~spans.is_detected | (power >= strongest[pairs] - _FAINT_DB)
+    energy = np.nan_to_num(spans.snr_db + 10 * np.log10(spans.bandwidth * spans.length))
+    strongest, is_doubted = np.full(pairs.max() + 1, -np.inf), spans.is_detected & labelled
+    np.maximum.at(strongest, pairs[is_doubted], energy[is_doubted])
+    counts = ~is_doubted | (energy >= strongest[pairs] - _FAINT_DB)
+    weights = counts / np.sqrt(np.bincount(pairs, counts))[pairs]
+    return weights / np.bincount(senders, weights)[senders]
 
 
-def _is_bystander(spans: Spans, senders: np.ndarray, is_telling: np.ndarray) -> np.ndarray:
+def _is_bystander(spans: Spans, senders: np.ndarray, is_strong: np.ndarray) -> np.ndarray:
     """Faint bursts on a frequency that none of their label's strong ones is near."""
     rate = np.nan_to_num(spans.sample_rate, nan=1)
     carriers = np.nan_to_num(spans.frequency) * rate + np.nan_to_num(spans.centre) * (rate != 1)
     places = senders * (3 * np.ptp(carriers) + 3 * rate.max()) + carriers
-    order = np.flatnonzero(is_telling)[np.argsort(places[is_telling])]
+    order = np.flatnonzero(is_strong)[np.argsort(places[is_strong])]
     after = places[order].searchsorted(places)
     either = order[np.clip([after - 1, after], 0, len(order) - 1)]
-    return ~is_telling & ~(np.abs(places[either] - places) <= (spans.bandwidth * rate)[either]).any(axis=0)
+    return ~is_strong & ~(np.abs(places[either] - places) <= (spans.bandwidth * rate)[either]).any(axis=0)
 
 
 def _quantile(values: np.ndarray, share: float, weights: np.ndarray) -> float:
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+def _candidates(spans: Spans, weights: np.ndarray) -> list[Kind]:
+    """One for each mode, at the commonest rate, and one for spans whose bands are not known."""
+    rates, is_measured = Counter(rate for rate in spans.sample_rate.tolist() if rate > 0), np.isfinite(spans.bandwidth)
+    rate = rates.most_common(1)[0][0] if rates else None
+    modes = _modes(signatures(spans, rate)[is_measured], weights[is_measured]) if weights[is_measured].any() else []
+    return [Kind(sample_rate=rate, typical=_plain(points)) for points in modes] + [Kind()] * (not is_measured.all())
 
 
 def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Spans]:
@@ -98,37 +119,27 @@ def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Span
         is_long = np.median(spans.length[is_given]) > 2 * DEFAULT_SEGMENT
         spans = with_bands(spans, is_given & (is_long or is_given.mean() < 0.25))
     senders = numbered(spans.label if asked.labelled else spans.input)
-    is_telling = _is_telling(spans, senders) if asked.labelled else np.ones(len(spans), bool)
-    weights, is_measured = is_telling / np.bincount(senders, is_telling)[senders], np.isfinite(spans.bandwidth)
+    weights = _weights(spans, senders, asked.labelled)
 
-    rates = Counter(rate for rate in spans.sample_rate.tolist() if rate > 0)
-    rate = rates.most_common(1)[0][0] if rates else None
-    modes = _modes(signatures(spans, rate)[is_measured], weights[is_measured]) if weights[is_measured].any() else []
-    kinds = [Kind(sample_rate=rate, typical=_plain(points)) for points in modes] + [Kind()] * (not is_measured.all())
+    def sorted_into(kinds: list[Kind]) -> tuple[np.ndarray, np.ndarray]:
+        """Each span's kind, and [sender, kind] of the senders' weight, where it is enough to make the kind theirs."""
+        numbers = with_kinds(spans, replace(cutting, kinds=tuple(kinds), uniform=False)).kind
+        shares, counts = np.zeros((2, senders.max() + 1, len(kinds) + 1))
+        np.add.at(shares, (senders, numbers), weights)
+        np.add.at(counts, (senders, numbers), weights > 0)
+        shares[:, NO_KIND] = 0
+        is_enough = (shares >= _LEAST_SHARE) & (counts > 1) if asked.labelled else shares >= _LEAST_SHARE / 20
+        return numbers, shares * (is_enough | (shares == shares.max(axis=1, keepdims=True)))
 
-    def shares(kinds: list[Kind]) -> tuple[np.ndarray, np.ndarray]:
-        """Each span's kind, and [sender, kind] of the senders' weight. The last column is for no kind."""
-        numbers = with_kinds(spans, replace(cutting, kinds=tuple(kinds), uniform=False)).kind % (len(kinds) + 1)
-        held = np.bincount(senders * (len(kinds) + 1) + numbers, weights, (senders.max() + 1) * (len(kinds) + 1))
-        return numbers, held.reshape(-1, len(kinds) + 1) * (np.arange(len(kinds) + 1) < len(kinds))
-
-    def are_own(share: np.ndarray) -> np.ndarray:
-        least = np.minimum(0.15 if asked.labelled else 0.01, share.max(axis=1, keepdims=True))
-        return (share >= least) & (share > 0)
-
-    share = shares(kinds)[1]
-    commonest = np.argsort(-share.sum(axis=0), kind="stable")
-    kinds = [kinds[number] for number in commonest[are_own(share)[:, commonest].any(axis=0)][:MOST_KINDS]]
-    numbers, share = shares(kinds)
-    numbers = np.where(
-        are_own(share)[senders, numbers] | ((numbers < len(kinds)) & (not asked.labelled)), numbers, NO_KIND
-    )
-    numbers[_is_bystander(spans, senders, is_telling)] = NO_KIND
-    members = [(numbers == number) & is_telling for number in range(len(kinds))]
-    kinds = [
-        _shaped(kind, spans.take(own), senders[own], cutting, asked) if own.any() else kind
-        for kind, own in zip(kinds, members, strict=True)
-    ]
+    kinds = _candidates(spans, weights)
+    totals = sorted_into(kinds)[1].sum(axis=0)
+    kinds = [kinds[number] for number in np.argsort(-totals, kind="stable")[:MOST_KINDS] if totals[number]]
+    numbers, shares = sorted_into(kinds)
+    if asked.labelled:
+        numbers[(shares[senders, numbers] == 0) | _is_bystander(spans, senders, weights > 0)] = NO_KIND
+    for number, kind in enumerate(kinds):
+        if (own := (numbers == number) & (weights > 0)).any():
+            kinds[number] = _shaped(kind, spans.take(own), senders[own], cutting, asked)
     return replace(cutting, kinds=tuple(kinds)), replace(spans, kind=numbers)
 
 
@@ -160,9 +171,10 @@ def _shaped(kind: Kind, spans: Spans, senders: np.ndarray, cutting: Cutting, ask
     if kind.typical:
         # Not the very widest, which may be two bursts that collided.
         width = _quantile(spans.bandwidth * ratio, 0.85, weights)
+        rate = _RATE_OF_PULSES if np.mean(spans.modulation < MODULATED) > 0.5 else _RATE
         low, high = np.quantile(carriers, (0.02, 0.98)) if len(spans) > 50 else (carriers.min(), carriers.max())
         most = min(
-            1 / (_RATE * width),
+            1 / (rate * width),
             max(_quantile(lengths, 0.15, weights) / _SHORTEST_ROW, _LEAST_DECIMATION),
             _MOST_DECIMATION,
         )
