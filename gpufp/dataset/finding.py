@@ -127,10 +127,8 @@ class Search:
                 is_whole[place] = True
                 continue
             found.append(self._detected(floor, ceiling, *((floor, ceiling) if may_be_one else (start, stop))))
-            if may_be_one and not len(found[-1]):
-                is_whole[place] = (are_rows or steady.is_signal(capture, floor, ceiling)) and not self._is_left_out(
-                    floor, ceiling
-                )
+            if may_be_one and self._is_one_burst(floor, ceiling, found[-1]):
+                is_whole[place], found[-1] = True, Spans.of()
             elif is_auto and not may_be_one:
                 is_endless[place] = self.never_stops(floor, ceiling, found[-1])
         bursts = Spans.join([pieces.take(is_whole & (pieces.length > 0)), *found])
@@ -148,13 +146,20 @@ class Search:
             )
         return known[floor]
 
-    def _is_left_out(self, floor: int, ceiling: int) -> bool:
-        """Whether the piece has bursts, which the user's limit on the SNR turned away."""
-        detection, usual = self.cutting.detection, DetectionSettings().min_snr_db
-        if detection.min_snr_db <= usual:
+    def _is_one_burst(self, floor: int, ceiling: int, seen: Spans) -> bool:
+        """Whether a piece is a burst from end to end, of which the detector has `seen` at most the edges."""
+        detection, usual, edge = self.cutting.detection, DetectionSettings().min_snr_db, (ceiling - floor) // 16
+        if ((seen.stop > floor + edge) & (seen.start < ceiling - edge)).any():
             return False
-        unlimited = replace(self.cutting, detection=replace(detection, min_snr_db=usual))
-        return bool(len(replace(self, cutting=unlimited)._detected(floor, ceiling, floor, ceiling)))
+        if len(seen):
+            return steady.is_even(self.capture, floor + edge, ceiling - edge) and steady.is_signal(
+                self.capture, floor + edge, ceiling - edge
+            )
+        if not (self.capture.pieces.are_rows or steady.is_signal(self.capture, floor, ceiling)):
+            return False
+        # Its bursts may be weaker than the user asked for.
+        unlimited = replace(self, cutting=replace(self.cutting, detection=replace(detection, min_snr_db=usual)))
+        return detection.min_snr_db <= usual or not len(unlimited._detected(floor, ceiling, floor, ceiling))
 
     def _detected(self, floor: int, ceiling: int, start: int, stop: int) -> Spans:
         window = max(start, floor) - floor, min(stop, ceiling) - floor
