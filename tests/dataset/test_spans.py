@@ -45,8 +45,9 @@ def test_a_label_with_a_band_names_only_the_burst_in_it():
     save("in/a.cf32", x)
     with open("in/labels.csv", "w") as file:  # noqa: PTH123
         file.write("file,label,start,length,frequency,bandwidth\na.cf32,upper,10000,30000,100200000,50000\n")
+        file.write("a.cf32,lower,10000,30000,99750000,50000\n")
     spans = spans_of("in/a.cf32", labels="in/labels.csv", sample_rate=1e6, center_frequency=1e8)
-    assert spans.label.tolist() == [None, "upper"]
+    assert spans.label.tolist() == ["lower", "upper"]
 
 
 @pytest.mark.parametrize("length", [2049, 5000, 40_000, 300_000])
