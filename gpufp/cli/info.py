@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
-from gpufp.cli.options import CenterFrequency, Channel, Dtype, Json, Layout, SampleRate, SwapIq, Variable
+from gpufp.cli.options import CenterFrequency, Channel, Dtype, Json, Layout, Ppm, SampleRate, SwapIq, Variable
 from gpufp.cli.progress import printable
 from gpufp.cli.results import print_json
 from gpufp.errors import UsageError
@@ -32,6 +32,7 @@ def info(
     variable: Variable = None,
     swap_iq: SwapIq = False,
     layout: Layout = None,
+    ppm: Ppm = None,
 ) -> None:
     """Show how a capture is read, or what a model or a table holds.
 
@@ -43,15 +44,22 @@ def info(
       gpufp info day.iq --dtype cs16 --json
       gpufp info site.gpufp
     """
-    from gpufp.captures import open_capture
-
     options: dict[str, Any] = {"dtype": dtype, "sample_rate": sample_rate, "center_frequency": center_frequency}
-    options |= {"channel": channel, "variable": variable, "swap_iq": swap_iq, "layout": layout}
+    options |= {"channel": channel, "variable": variable, "swap_iq": swap_iq, "layout": layout, "ppm": ppm}
     facts = _model_facts(file) or _table_facts(file)
     if facts and (given := [name for name, value in options.items() if value is not None and value is not False]):
         raise UsageError(f"--{given[0].replace('_', '-')} is for captures, and {file} is not one. Leave it out")
-    facts = facts or _facts(open_capture(file, **options))
+    facts = facts or _capture_facts(file, options)
     print_json(facts) if as_json else print(_table(facts))
+
+
+def _capture_facts(file: Path, options: dict[str, Any]) -> dict[str, Any]:
+    from gpufp.captures import open_capture
+
+    ppm, facts = options.pop("ppm"), _facts(open_capture(file, **options))
+    if ppm and facts["center_frequency"] is None:
+        raise UsageError(f"{file} has no known centre frequency for --ppm to correct. Give --center-frequency")
+    return facts | ({"center_frequency": facts["center_frequency"] * (1 + 1e-6 * ppm)} if ppm else {})
 
 
 def _model_facts(file: Path) -> dict[str, Any] | None:

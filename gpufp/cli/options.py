@@ -16,6 +16,7 @@ Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a r
 Dtype = Annotated[str | None, Option(metavar="TYPE", help="Sample type of raw files, such as cu8, cs8, cs16 or cf32.")]
 SampleRate = Annotated[float | None, Option(metavar="HZ", help="Samples a second. Beats what the file says.")]
 CenterFrequency = Annotated[float | None, Option(metavar="HZ", help="Centre frequency. Beats what the file says.")]
+Ppm = Annotated[float | None, Option(metavar="X", help="The receiver's known error, as for rtl_sdr -p.")]
 Channel = Annotated[int | None, Option(metavar="N", help="Which channel of a file that has several, from 0.")]
 Variable = Annotated[str | None, Option(metavar="NAME", help="Which array of a NumPy, MATLAB or HDF5 file.")]
 Layout = Annotated[
@@ -31,10 +32,7 @@ READING = {
     "labels": Annotated[
         Path | None, Option(metavar="FILE.csv", help="Labels, in columns file,label[,start,length,group].")
     ],
-    "ppm": Annotated[
-        float | None,
-        Option(metavar="X", help="The receiver's known error, as for rtl_sdr -p."),
-    ],
+    "ppm": Ppm,
     "dtype": Dtype,
     "sample_rate": SampleRate,
     "center_frequency": CenterFrequency,

@@ -84,20 +84,17 @@ def source_of(capture: Capture) -> Source:
 
 def each_input(inputs: Inputs) -> list[Any]:
     """Paths as text, and the rest as captures."""
-    is_one = isinstance(inputs, str | os.PathLike | Capture) or (
-        hasattr(inputs, "shape") and inputs.dtype.kind not in "OU"
-    )
+    is_array = hasattr(inputs, "dtype") and getattr(inputs.dtype, "kind", "f") not in "OU"
+    is_one = is_array or isinstance(inputs, str | os.PathLike | Capture)
     if not is_one and not isinstance(inputs, Iterable):
         raise UsageError(f"inputs is a {type(inputs).__name__}; give paths, captures or arrays")
     given = [inputs] if is_one else list(inputs)
-    return [
-        os.fspath(each)
-        if isinstance(each, str | os.PathLike)
-        else each
-        if isinstance(each, Capture)
-        else capture_of(each, "array" + f" {number}" * (len(given) > 1))
-        for number, each in enumerate(given)
-    ]
+    for number, each in enumerate(given):
+        if isinstance(each, str | os.PathLike):
+            given[number] = os.fspath(each)
+        elif not isinstance(each, Capture):
+            given[number] = capture_of(each, "array" + f" {number}" * (len(given) > 1))
+    return given
 
 
 def find_sources(inputs: Inputs, *, labels: Any = None) -> list[Source]:
