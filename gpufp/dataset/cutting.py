@@ -141,10 +141,14 @@ class Cutting:
         ratio = float(rate_ratio(capture.sample_rate, kind.sample_rate)) if self.converts else 1
         return max(1, round(kind.segment * kind.decimation * ratio))
 
+    def longest_row(self, capture: Recording) -> int:
+        """In the capture's samples, with the filter's margin."""
+        steps = [(kind, kind.decimation * rate_ratio(capture.sample_rate, kind.sample_rate)) for kind in self.kinds]
+        return int(max((kind.segment + 16) * step for kind, step in (*steps, (self.plain, self.decimate))))
+
     def reach(self, capture: Recording) -> tuple[int, int]:
         """How far behind a stretch its rows read, and how far ahead of a row's start a capture can change that row."""
-        steps = [(kind, kind.decimation * rate_ratio(capture.sample_rate, kind.sample_rate)) for kind in self.kinds]
-        row = int(max((kind.segment + 16) * step for kind, step in (*steps, (self.plain, self.decimate))))
+        row = self.longest_row(capture)
         # Spans that were not detected take their DC from a block of the capture.
         around = max(row, 2 * DC_BLOCK)
         if self.cut in ("fixed", "annotations"):
@@ -152,7 +156,7 @@ class Cutting:
         behind, ahead = reach(self.detection, capture.sample_rate)
         is_undecided = self.cut == "auto" and not capture.is_live and capture.samples <= self.detection.longest
         row = around if capture.is_marked else row
-        return max(behind, around), max(ahead, row, capture.samples * is_undecided)
+        return max(behind, row), max(ahead, row, capture.samples * is_undecided)
 
     def problem_with(self, capture: Recording) -> str | None:
         """Why a capture can give rows of none of the kinds, if it cannot."""

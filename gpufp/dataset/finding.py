@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpufp.bursts import DetectionSettings, Reader, detect, receiver_dc
+from gpufp.bursts import Bursts, DetectionSettings, Reader, detect, receiver_dc, settled
 from gpufp.captures import Capture
 from gpufp.dataset import steady
 from gpufp.dataset.cutting import Cutting, rate_ratio
@@ -164,7 +164,30 @@ class Search:
     def _detected(self, floor: int, ceiling: int, start: int, stop: int) -> Spans:
         window = max(start, floor) - floor, min(stop, ceiling) - floor
         settings = self.cutting.detection, self.item.sample_rate
-        bursts = detect(self.reader_from(floor), ceiling - floor, *window, self.backend, *settings)
+        return self._of(
+            detect(self.reader_from(floor), ceiling - floor, *window, self.backend, *settings), floor, ceiling
+        )
+
+    def settled(self, start: int) -> tuple[Spans, int]:
+        """Of a growing input: the spans from `start` that more samples cannot change, and where the next begin."""
+        item, cutting, floor = self.item, self.cutting, self.capture.pieces[-1].start
+        stop = max(start, item.samples - cutting.reach(item)[1])
+        may_be_whole = (
+            cutting.cut == "auto"
+            and not item.is_live
+            and (item.samples - floor <= cutting.detection.longest or self.never_stops(floor, item.samples, Spans.of()))
+        )
+        if not searches(item, cutting) or item.is_marked or start < floor or may_be_whole:
+            return self.spans(start, stop) if stop > start else Spans.of(), stop
+        settings = cutting.detection, item.sample_rate
+        bursts, end = settled(self.reader_from(floor), item.samples - floor, start - floor, self.backend, *settings)
+        spans = self._of(bursts, floor, item.samples)
+        # A row can run on a little past its burst.
+        is_short = spans.start + np.minimum(2 * spans.length, cutting.longest_row(item)) > item.samples
+        stop = int(spans.start[is_short].min(initial=floor + end))
+        return self._with_names(spans.take(spans.start < stop)), stop
+
+    def _of(self, bursts: Bursts, floor: int, ceiling: int) -> Spans:
         columns = {
             name: getattr(bursts, name) for name in ("length", "frequency", "bandwidth", "snr_db", "dc", "modulation")
         }

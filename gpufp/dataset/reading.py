@@ -81,8 +81,13 @@ class Cutter:
 
     def find_settled(self, item: Input, start: int) -> tuple[Spans, int]:
         """The spans from `start` of a growing input that more samples cannot change, and where the next begin."""
-        stop = max(start, item.samples - self.cutting.reach(item)[1])
-        return self.find([Stretch(item, start, stop)]) if stop > start else Spans.of(), stop
+        try:
+            search = Search(item, item.capture(), self.cutting, self.backend, partial(self._reader, item))
+            spans, stop = search.settled(start)
+            return with_kinds(spans, self.cutting), stop
+        except FileError as failure:
+            self.failures.append(failure_of(item.source, failure))
+            return Spans.of(), start
 
     def _with_kinds(self, spans: Spans) -> Spans:
         try:

@@ -103,6 +103,8 @@ class Job:
     def _pending(self, pipe: Pipe) -> Pending:
         start, behind = self._streams.get(pipe.name, (0, 0))
         item = Input.of(source_of(pipe.capture(start - behind)), self.recipe.options, is_live=True)
+        # A stream that is all in hand can be taken for one burst, or for a signal that never stops, as its file is.
+        item.is_live = bool(start) or not pipe.has_ended
         if problem := self.cutting.problem_with(item):
             raise FileError(pipe.name, problem)
         return Pending(item, start, None, not pipe.has_ended)

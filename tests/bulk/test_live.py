@@ -78,13 +78,13 @@ def test_standard_input_to_json_lines(band, expected):
 
 def test_verdicts_come_while_a_named_pipe_is_still_open(band, expected):
     os.mkfifo("live.cs16")
-    may_end = threading.Event()
+    may_end, was_asked = threading.Event(), []
 
     def send():
         with Path("live.cs16").open("wb") as pipe:
             pipe.write(band.bytes)
             pipe.flush()
-            may_end.wait(10)
+            was_asked.append(may_end.wait(60))
 
     in_background(send)
     starts, rows = [], gpufp.watch(band.model, "live.cs16", **band.options)
@@ -93,7 +93,7 @@ def test_verdicts_come_while_a_named_pipe_is_still_open(band, expected):
     starts += [next(rows)["start"] for _ in range(early)]
     assert early
     may_end.set()
-    assert starts + [row["start"] for row in rows] == expected["start"].to_pylist()
+    assert starts + [row["start"] for row in rows] == expected["start"].to_pylist() and was_asked == [True]
 
 
 def test_a_stream_holds_only_its_recent_samples(monkeypatch, short_dc_blocks):
