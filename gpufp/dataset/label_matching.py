@@ -145,9 +145,9 @@ def _rows_of_vector(labels_file: Path, recordings: Sequence[tuple[str, str | Non
 
 
 def _check_agreement(labels_file: Path, written: str, rows: dict[LabelRow, None]) -> None:
-    labels: dict[tuple[int | None, int | None], str] = {}
+    labels: dict[tuple[float | None, ...], str] = {}
     for row in rows:
-        other = labels.setdefault((row.start, row.length), row.label)
+        other = labels.setdefault((row.start, row.length, row.frequency), row.label)
         if other != row.label:
             where = written if row.start is None else f"{written} at sample {row.start:,}"
             raise FileError(labels_file, f"calls {where} both {shown(other)} and {shown(row.label)}. Keep one")

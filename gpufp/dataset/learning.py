@@ -159,6 +159,16 @@ def tuned(kind: Kind, rates: np.ndarray, centres: np.ndarray) -> Kind:
     )
 
 
+def _decimation(width: float, length: float, band: tuple[float, float], rate: float, for_a_model: bool) -> float:
+    """The most that suits bursts of this width and length, with carriers in this band."""
+    most = min(1 / (rate * width), max(length / _SHORTEST_ROW, _LEAST_DECIMATION), _MOST_DECIMATION)
+    if most >= _LEAST_DECIMATION:
+        return most
+    # A small fall in the rate is worth it for a row that would hold little of its burst, or might hold neighbours.
+    is_long, is_aside = length > 2 * LONGEST_ROW, max(map(abs, band)) > width / 2
+    return max(most * (1.5 if is_long else 1), 1) if for_a_model and (is_long or is_aside) else 1
+
+
 def _shaped(kind: Kind, spans: Spans, senders: np.ndarray, cutting: Cutting, asked: Asked) -> Kind:
     """With the rate, the decimation and the row that suit its spans."""
     kind = tuned(kind, spans.sample_rate, spans.centre)
@@ -169,21 +179,14 @@ def _shaped(kind: Kind, spans: Spans, senders: np.ndarray, cutting: Cutting, ask
     weights = lengths >= np.bincount(senders, lengths**2)[senders] / totals / 4 * spans.is_detected
     weights = weights / np.bincount(senders, weights)[senders]
     if kind.typical:
+        low, high = np.quantile(carriers, (0.02, 0.98) if len(spans) > 50 else (0, 1)).tolist()
         # Not the very widest, which may be two bursts that collided.
-        width = _quantile(spans.bandwidth * ratio, 0.85, weights)
+        width, band = _quantile(spans.bandwidth * ratio, 0.85, weights), (low, high)
         rate = _RATE_OF_PULSES if np.mean(spans.modulation < MODULATED) > 0.5 else _RATE
-        low, high = np.quantile(carriers, (0.02, 0.98)) if len(spans) > 50 else (carriers.min(), carriers.max())
-        most = min(
-            1 / (rate * width),
-            max(_quantile(lengths, 0.15, weights) / _SHORTEST_ROW, _LEAST_DECIMATION),
-            _MOST_DECIMATION,
-        )
-        # Neighbouring channels are worth a filter even where the rate hardly falls.
-        if most >= (2 if cutting.converts and high - low > width else _LEAST_DECIMATION):
-            if asked.one_zero:
-                most = max(min(most, 1.5 * CHANNEL_REACH / max(high - low, 1e-9)), 1)
-            decimation = int(most) if cutting.converts else 1 << int(most).bit_length() - 1
-        band = (float(low), float(high))
+        most = _decimation(width, _quantile(lengths, 0.15, weights), band, rate, cutting.converts)
+        if asked.one_zero:
+            most = max(min(most, 1.5 * CHANNEL_REACH / max(high - low, 1e-9)), 1)
+        decimation = int(most) if cutting.converts else 1 << int(most).bit_length() - 1
     decimation = asked.decimate or decimation
     band = band if decimation > 1 else (band[0] * (abs(band[0]) > 0.5), band[1] * (abs(band[1]) > 0.5))
     kind = replace(kind, decimation=decimation, band=band, segment=cutting.segment)

@@ -132,13 +132,7 @@ class Cutter:
             start, stop = floor + start, floor + stop
             if (samples := self.held(item, start, stop)) is not None:
                 return samples
-            if not self.backend.has_kernels:
-                return item.capture()[start:stop]
-            failures: list[Failure] = []
-            loaded = load(np.array([item]), np.array([start]), np.array([stop]), self.backend, failures)
-            if failures:
-                raise FileError(item.source.name, failures[0].message.partition(": ")[2])
-            return loaded.samples
+            return item.capture().read_to(self.backend, start, stop)
 
         return read
 
