@@ -46,6 +46,7 @@ class Reference(Family):
         self.gauges = [
             Gauge(each, find_carrier(each, own)) for each, own in zip(self.waveforms, residuals, strict=True)
         ]
+        self.is_keyed = training.keyed is not None
         self.has_spur = impairments.has_receiver_spur(aligned.residual, aligned.offset)
         self.biases = np.zeros((len(self.gauges), len(impairments.NAMES)), np.float32)
         values = self._measured(aligned, CPU)
@@ -65,6 +66,9 @@ class Reference(Family):
             "response": Block(impairments.RESPONSE_NAMES, biased=False),
             "conditions": Block(["residual_level", self.gate], "condition"),
         }
+        if self.is_keyed:
+            # Such bursts are mostly clipped, which stamps the carrier and the signal's strength on the residual.
+            blocks |= {name: Block(block.names) for name, block in blocks.items() if block.role == "evidence"}
         return {
             name: block._replace(names=[n for n in block.names if n in self.given]) for name, block in blocks.items()
         }
@@ -143,7 +147,12 @@ class Reference(Family):
             {"carrier": gauge.carrier, "bias": bias, "waveform": gauge.waveform.state()}
             for gauge, bias in zip(self.gauges, self.biases, strict=True)
         ]
-        return {"known": known, "has_spur": self.has_spur, "stepped_aside": self.stepped_aside}
+        return {
+            "known": known,
+            "has_spur": self.has_spur,
+            "is_keyed": self.is_keyed,
+            "stepped_aside": self.stepped_aside,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         known = state["known"]
@@ -151,6 +160,7 @@ class Reference(Family):
         self.waveforms = Waveforms.from_state({"freedom": each.get("freedom")} | each["waveform"] for each in known)
         self.gauges = [Gauge(waveform, each["carrier"]) for waveform, each in zip(self.waveforms, known, strict=True)]
         self.biases, self.has_spur = np.array([each["bias"] for each in known]), state.get("has_spur", True)
+        self.is_keyed = state.get("is_keyed", False)
         self.given, self.stepped_aside = {*impairments.NAMES, self.gate}, state["stepped_aside"]
         for cached in ("_linear", "_taps"):
             vars(self).pop(cached, None)
