@@ -105,8 +105,8 @@ def _measure(rows: np.ndarray, smoothing: int) -> Keying:
     ripple = _mean(envelope**2, is_on) / (high**2 + TINY) - 1
     # The last levels leave the edges out, whose number depends on the bits.
     around = np.pad(envelope > threshold[:, None], ((0, 0), (smoothing // 2,) * 2), "edge")
-    sides = np.array([around[:, step * (smoothing // 2) :][:, :length] for step in range(3)])
-    is_on, is_off = sides.all(axis=0), ~sides.any(axis=0)
+    before, here, after = (around[:, step * (smoothing // 2) :][:, :length] for step in range(3))
+    is_on, is_off = before & here & after, ~(before | here | after)
     threshold = (_mean(envelope, is_off) + _mean(envelope, is_on)) / 2
     powers = powers[:, smoothing // 2 :][:, :length]
     quiet, loud = _mean(powers, is_off), _mean(powers, is_on)
