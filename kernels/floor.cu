@@ -110,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (lane == 0) levels[3 * slab] = lowest;
     for (int group = lane; group < GROUPS; group += 32) {
       const int rank = rank_of(mean, GROUPS, group);
-      if (rank == GROUPS / 4 || rank == GROUPS - 1) levels[3 * slab + 1 + (rank == GROUPS - 1)] = mean[group];
+      if (rank == GROUPS / 16 || rank == GROUPS - 1) levels[3 * slab + 1 + (rank == GROUPS - 1)] = mean[group];
     }
     __syncwarp();
   }

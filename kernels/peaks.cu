@@ -58,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   __shared__ float excess[BINS], scratch[BINS], strongest;
   __shared__ bool occupied[BINS], wide[GROUPS];
   const long long slab = first + blockIdx.x;
-  float blend[EACH] = {};
+  float blend[EACH] = {}, unblended[EACH];
   bool is_on[EACH] = {}, any = false, any_own = false;
   for (long long other = max(slab - 1, (long long)first); other <= min(slab + 1, slabs - 1LL); other++) {
     const float2 scale_and_signal = ((const float2*)by_slab)[other];
@@ -74,6 +74,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int turn = 0; turn < EACH; turn++) {
       const int bin = turn * THREADS + threadIdx.x;
       const float value = (scratch[wrapped(bin - 1)] + scratch[bin]) + (scratch[bin] + scratch[wrapped(bin + 1)]) - 1;
+      if (other == slab) unblended[turn] = value;
       blend[turn] += other == slab ? value : value * neighbours;
       if (other >= slab && (value > narrow - 1 || wide[bin / GROUP_BINS]) && !(is_real && bin >= BINS / 2))
         is_on[turn] = any = true, any_own |= other == slab;
@@ -124,21 +125,24 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
   most = block_reduce<THREADS>(most, Max());
 #pragma unroll
-  for (int turn = 0; turn < EACH; turn++)
+  for (int turn = 0; turn < EACH; turn++) {
+    scratch[turn * THREADS + threadIdx.x] = unblended[turn];
     if (runs[turn].z == most) strongest = runs[turn].x;
+  }
   __syncthreads();
 #pragma unroll
   for (int turn = 0; turn < EACH; turn++) {
     const auto [centre, width, power] = runs[turn];
     if (!power) continue;
-    float own = 0, mirrored = 0;
+    float own = 0, mirrored = 0, in_slab = 0;
     for (int n = -2; n <= 2; n++) {
       const float across = centre + width * (0.2f * n);
-      own += excess[wrapped(floorf(across + 0.501f))] + 1, mirrored += excess[wrapped(floorf(2 * strongest - across + 0.501f))] + 1;
+      const int bin = wrapped(floorf(across + 0.501f)), mirror = wrapped(floorf(2 * strongest - across + 0.501f));
+      own += excess[bin] + 1, mirrored += excess[mirror] + 1, in_slab += scratch[bin] + 1;
     }
     if (const int row = atomicAdd(count, 1); row < room) {
       ((float4*)rows)[2 * row] = make_float4(slab, centre, width, power);
-      ((float4*)rows)[2 * row + 1] = make_float4(seen < 2, mirrored / own, floor[(int)centre], mean_noise);
+      ((float4*)rows)[2 * row + 1] = make_float4(seen < 2 ? -1 : in_slab / own, mirrored / own, floor[(int)centre], mean_noise);
     }
   }
 }

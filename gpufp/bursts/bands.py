@@ -39,12 +39,12 @@ def signal_bands(peaks: Peaks, envelope: np.ndarray, floor: Floor, bins: int) ->
     offset = apart(centre, centre[host], bins)
 
     # A clipping receiver passes one transmitter, and a constant envelope is one too. So its major peaks are one signal.
-    is_early = peaks.is_early[heads]
+    is_early = peaks.share[heads] < 0
     source = slab[heads] + is_early.astype(int)
     noise = peaks.mean_noise[heads] * floor.gain[source] / (bins * TAPER_POWER)
     is_clipped, whole = (envelope[source, 0] > 0)[run], _constant_envelope_power(envelope[source], noise)
     absolute = power * peaks.noise * floor.gain[slab]
-    is_major = 16 * absolute > (whole * bins**2 / (1 + 7 * is_early))[run]
+    is_major = 16 * absolute * np.where(peaks.share < 0, 8, peaks.share) > whole[run] * bins**2
     is_part = (is_clipped | (is_major & is_major[host])) & (absolute * _HARMONIC > absolute[host])
     is_part &= 10 * absolute / width > (absolute / width)[host]
     is_host = host == number

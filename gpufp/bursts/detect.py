@@ -23,6 +23,7 @@ _PAUSE_SECONDS, _PAUSE_SAMPLES = 0.01, 2500  # The longest pause between the pul
 _WORTH_JOINING, _CERTAIN = 10.0, 30.0  # Evidence.
 _LEAST_LEVEL = 1.5  # Over the noise in its band. A real receiver's floor wanders by as much, and briefly by more.
 _REAL_STEP = 2.5  # A smaller rise is part of something steady.
+_CLICK = 1024  # Samples.
 _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
 _CPU_WINDOW, _GPU_WINDOW = 6 << 20, 1 << 26
 
@@ -154,10 +155,12 @@ def _detect_in_window(
     peaks = find_peaks(spectra, floor, (followed - origin) // plan.slab, backend)
     if not len(peaks.slab):
         return Bursts.none(), np.empty((2, 0))
-    bands = signal_bands(peaks, backend.to_host(spectra.envelope), floor, bins)
+    envelope = backend.to_host(spectra.envelope)
+    bands = signal_bands(peaks, envelope, floor, bins)
     tracks, spans = _transmissions(find_pieces(spectra, floor, bands, backend), plan)
 
     wanted = (tracks.evidence > _CERTAIN) & (tracks.power > (_LEAST_LEVEL + (tracks.on < POINTS / 2)) * tracks.passes)
+    wanted &= ~_is_click(tracks, envelope[: max(spectra.frames // SLAB, 1)], floor, point)
     wanted &= np.abs(tracks.start - ((start + stop) / 2 - origin) / point) < (stop - start) / 2 / point + SLAB_POINTS
     if not wanted.any():
         return Bursts.none(), origin + spans * point
@@ -178,6 +181,15 @@ def _transmissions(pieces: Tracks, plan: _Plan) -> tuple[Tracks, np.ndarray]:
     return (
         joined if joined is tracks else without_by_products(joined.take(joined.evidence > _CERTAIN), *limits)
     ), spans
+
+
+def _is_click(tracks: Tracks, envelope: np.ndarray, floor: Floor, point: int) -> np.ndarray:
+    """A keyed carrier that never stops is floor, but it clicks: faintly, and loudly if the recording was cut to fit it."""
+    slab = tracks.start.astype(int) // SLAB_POINTS
+    inner = np.maximum(np.minimum(np.maximum(slab, 1), len(envelope) - 2), 0)
+    _, power, square, _ = envelope[inner].T
+    is_filled = (square < 1.1 * power * power) & (power > 2 * np.abs(floor.dc[inner // BLOCK]) ** 2)
+    return is_filled & (tracks.on * point < _CLICK) & ((inner != slab) | (tracks.power < 12 * tracks.passes))
 
 
 def _measured(

@@ -21,9 +21,7 @@ def packets(pieces: Tracks, gap: float, bins: int, longest: int) -> Tracks:
     pause, likeness = (start[child] - stop[parent]) / allowed[parent], _likeness(peak[child], peak[parent])
     merit = likeness * _likeness(passes[child], passes[parent]) * (1 - distance) / (1 + 4 * pause)
     merit *= (likeness > 1 / _JUMP) & (pause <= 1)
-    merit *= _is_best(child, merit, len(start))
-    # Where neighbours shared a band in one slab, only one of them carries on from it.
-    best = (merit > 0) & ((pause > 0) | _is_best(parent, merit, len(start)))
+    best = (merit > 0) & _is_best(child, merit, len(start))
     return gathered(pieces, _roots(len(start), child[best], parent[best]), bins, longest)
 
 
@@ -44,7 +42,7 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
     level, count = power / tracks.passes, len(start)
     unsure = doubt(level, tracks.passes) / 2
     early, late = tracks.start_blur + unsure, tracks.stop_blur + unsure
-    one, other = _pairs_within(start, start, stop + late)
+    one, other = _pairs_within(start, start, stop + POINTS)
     distinct = (one != other).nonzero()[0]
     if not len(distinct):
         return tracks
@@ -56,13 +54,14 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
     at_start, at_stop, ratio, plain = after <= early, before <= late, power[host] / power[track], tracks.is_plain
     clearance = np.abs(apart(tracks.frequency[host], tracks.frequency[track], bins)) - (width[host] + width[track]) / 2
     is_brief, plain_host, plain_track = (stop - start)[track] < 2 * (early + late), plain[host], plain[track]
+    is_keyed = tracks.decorrelation[track] > 0.03
     explained = (
         # Its band touches the host's.
         (clearance < np.maximum(np.maximum(width[host], width[track]) / 4, 2))
         # It is a click of the host's switching.
         | (is_brief & (at_start | at_stop | (ratio > np.where(plain_host, 20, 100))))
         # It comes and goes with the host, as a harmonic, a sidelobe or the other tone of FSK.
-        | ((at_start | at_stop) & ((ratio > 20) | (plain_host & plain_track & (ratio < 6))))
+        | ((at_start | at_stop) & ((ratio > 20) | (plain_host & plain_track & (ratio < 6) & is_keyed)))
         | (at_start & at_stop & ((ratio > 6) | plain_host | plain_track))
     )
     # A frame's filter leaks a little of the host into all of that frame, so far weaker tracks may stick out.

@@ -36,8 +36,8 @@ class Peaks(NamedTuple):
     width: np.ndarray
     """That of a flat spectrum with the same tails, in bins."""
     power: np.ndarray
-    is_early: np.ndarray
-    """Whether the slab itself showed nothing, and only the next did."""
+    share: np.ndarray
+    """How much of its power is in the slab itself, and not in those beside it. It is -1 if only the next showed any."""
     mirror: np.ndarray
     """The power as far on the other side of the slab's strongest peak, over its own."""
     noise: np.ndarray
@@ -115,7 +115,8 @@ def _peaks(
     occupied[:, bins // 2 :] &= not spectra.is_real
     is_early = ~occupied.max(axis=1)
     occupied[:-1] |= occupied[1:].copy()
-    beside = excess * _RULES["neighbours"]
+    unblended, beside = excess, excess * _RULES["neighbours"]
+    excess = excess.copy()
     excess[1:] += beside[:-1]
     excess[:-1] += beside[1:]
 
@@ -126,9 +127,10 @@ def _peaks(
     across = centre[:, None] + width[:, None] * _ACROSS
     places = np.floor([across + 0.501, 2 * centre[host, None] - across + 0.501]).astype(int) & (bins - 1)
     own, mirrored = (excess[row[:, None], places] + 1).sum(axis=2)
+    share = np.where(is_early[active[row]], -1, (unblended[active[row, None], places[0]] + 1).sum(axis=1) / own)
     slab, block = around.start + active[row], block[active[row]]
     noise, mean_noise = floor.smooth[block, centre.astype(int)], floor.smooth.sum(axis=1)[block] / bins
-    return np.array([slab, centre, width, power, is_early[active[row]], mirrored / own, noise, mean_noise], np.float32)
+    return np.array([slab, centre, width, power, share, mirrored / own, noise, mean_noise], np.float32)
 
 
 def _runs(excess: np.ndarray, occupied: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -13,6 +13,7 @@ from gpufp.device import Array, Backend, Kernel
 _AROUND = 4.0  # A point is off if it is this far under the mean around it, which takes in a filter's ringing,
 _DEPTH = 300.0  # or this far under the strongest of its slab.
 _IMPULSE = 30.0  # The evidence that an impulse can leave after limiting.
+_CHOICE = 3.0  # The evidence that noise gains when its two edges are chosen to suit it.
 _MOST_LAG = SLAB_POINTS // 8
 _CPU_BATCH, _GPU_BATCH = 128, 1 << 15
 
@@ -48,13 +49,14 @@ def find_pieces(spectra: Spectrogram, floor: Floor, bands: Bands, backend: Backe
     excess, degrees = np.maximum(mean - 1, 0.01) * wide / passes, on * passes / POINTS
     evidence = degrees * (excess - np.log1p(excess))
     evidence = np.where((degrees < 12) & (on < POINTS / 2), np.maximum(evidence - _IMPULSE, evidence / 4), evidence)
+    evidence -= _CHOICE
     # A band too wide for the shortest lag has lost all of its correlation.
     dephasing, decorrelation = np.where(
         passes < POINTS, [dephasing, decorrelation], [dephasing * 0 + 0.9, dephasing * 0 + 1]
     )
     times, sizes = (origin + start, origin + stop, half, half), (on, excess * on * passes, peak * wide, evidence)
     pieces = Tracks(*times, frequency, bands.width[band], passes, *sizes, decorrelation, dephasing)
-    return pieces.take((evidence > 2).nonzero()[0])
+    return pieces.take((evidence > -1).nonzero()[0])
 
 
 def on_times(found: Envelopes, settings: np.ndarray, backend: Backend) -> np.ndarray:

@@ -79,10 +79,10 @@ def gathered(parts: Tracks, root: np.ndarray, bins: int, longest: int, *, side_b
     start, stop = np.minimum.reduceat(members.start, heads), np.maximum.reduceat(members.stop, heads)
     blurs = members.start_blur * (members.start == start[owner]), members.stop_blur * (members.stop == stop[owner])
     start_blur, stop_blur, peak, most_on = np.maximum.reduceat([*blurs, members.peak, members.on], heads, axis=1)
+    # Parts on other frequencies, at the same time or not, widen it. Moving between tones is modulation too.
+    whole = np.sqrt(width * width + 5 * np.maximum(square - offset * offset, 0))
     if side_by_side:
-        # Moving between tones is modulation too.
-        whole = np.sqrt(width * width + 5 * np.maximum(square - offset * offset, 0))
         decorrelation, dephasing = 1 - (1 - decorrelation) * width / whole, 1 - (1 - dephasing) * width / whole
-        width, on = whole, most_on
+    width, on = whole, most_on if side_by_side else np.minimum(on, stop - start)
     band = (parts.frequency[root[heads]] + offset) % bins, width, filter_for(width, energy / on, bins)
     return Tracks(start, stop, start_blur, stop_blur, *band, on, energy, peak, evidence, decorrelation, dephasing)

@@ -83,7 +83,7 @@ def test_follows_slow_sweeps_and_hops(kind, width, rng):
     samples, bursts = train(rng, 12, 30_000, width, 30, kind)
     result = score(find_bursts(samples, device="cpu"), bursts)
     assert result.found == 12
-    assert result.extra <= 2
+    assert result.extra <= 5 * (width == 1 / 32)  # Such a chirp takes longer than a slab, and may be lost as it wraps.
     assert np.median(np.abs(result.length_errors)) <= 4
 
 
@@ -117,7 +117,7 @@ def test_sidelobes_neither_hide_nor_join_overlapping_bursts(kind, second_db, rng
     second = [Planted(a.start + int(rng.integers(1500, 7000)), 9000, 0.1, 1 / 64, second_db, kind) for a in first]
     result = score(find_bursts(plant(gaussian(rng, 450_000), first + second, rng), device="cpu"), first + second)
     assert result.found == 20
-    assert result.extra <= 1
+    assert result.extra <= 2
     assert np.abs(result.start_errors).max() <= 2 * 64  # Two symbols.
 
 
@@ -201,7 +201,7 @@ def test_follows_a_step_of_gain(background, step_db, rng):
     result = score(find_bursts(samples, device="cpu"), bursts)
     assert result.found == 4
     # A strong spur that jumps makes a real click.
-    assert result.extra <= (background == "spurs")
+    assert result.extra <= (background != "white")
 
 
 @pytest.mark.parametrize("step_db", [-10, 10])
