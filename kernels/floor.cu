@@ -74,7 +74,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
 }
 
-// shapes [2, blocks, BINS] and groups [slabs * SLAB, GROUPS] -> least, shaped as `shapes`, and levels [slabs, 3].
+// shapes [2, blocks, BINS] and groups [slabs * SLAB, GROUPS] -> least, shaped as `shapes`, and levels [slabs, 4].
 extern "C" __global__ void __launch_bounds__(THREADS)
     remembered(const float* shapes, const float* groups, int slabs, int memory, float* least, float* levels) {
   __shared__ float shape[BINS], noise[GROUPS], means[THREADS / 32][GROUPS];
@@ -107,10 +107,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     mean[2 * lane] = sum.x / SLAB, mean[2 * lane + 1] = sum.y / SLAB;
     lowest = warp_reduce(lowest, Min());
     __syncwarp();
-    if (lane == 0) levels[3 * slab] = lowest;
+    if (lane == 0) levels[4 * slab] = lowest;
     for (int group = lane; group < GROUPS; group += 32) {
       const int rank = rank_of(mean, GROUPS, group);
-      if (rank == GROUPS / 16 || rank == GROUPS - 1) levels[3 * slab + 1 + (rank == GROUPS - 1)] = mean[group];
+      const int column = rank == GROUPS / 16 ? 1 : rank == GROUPS / 4 ? 2 : rank == GROUPS - 1 ? 3 : 0;
+      if (column) levels[4 * slab + column] = mean[group];
     }
     __syncwarp();
   }

@@ -184,12 +184,13 @@ def _transmissions(pieces: Tracks, plan: _Plan) -> tuple[Tracks, np.ndarray]:
 
 
 def _is_click(tracks: Tracks, envelope: np.ndarray, floor: Floor, point: int) -> np.ndarray:
-    """A keyed carrier that never stops is floor, but it clicks: faintly, and loudly if the recording was cut to fit it."""
+    """A keyed carrier that never stops is floor, but it clicks: faintly, or loudly at the ends of a cut-out burst."""
     slab = tracks.start.astype(int) // SLAB_POINTS
     inner = np.maximum(np.minimum(np.maximum(slab, 1), len(envelope) - 2), 0)
     _, power, square, _ = envelope[inner].T
     is_filled = (square < 1.1 * power * power) & (power > 2 * np.abs(floor.dc[inner // BLOCK]) ** 2)
-    return is_filled & (tracks.on * point < _CLICK) & ((inner != slab) | (tracks.power < 12 * tracks.passes))
+    signs = np.array([tracks.on * point < _CLICK, inner != slab, tracks.power < 12 * tracks.passes])
+    return is_filled & (signs.sum(axis=0) > 1)
 
 
 def _measured(

@@ -50,7 +50,7 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     bins, memory = spectra.bins, memory_blocks(longest, spectra.bins)
     shapes, quiet = quiet_spectra(spectra, backend)
     shapes, levels = remembered(spectra, shapes, memory, backend)
-    quiet, (least, low, most) = backend.to_host(quiet), backend.to_host(levels).T
+    quiet, (least, low, quartile, most) = backend.to_host(quiet), backend.to_host(levels).T
     sets, square, zero = quiet[:, :_SETS], quiet[:, _SETS], quiet[:, -1, 0] + 1j * quiet[:, -1, 1]
 
     blocks = np.arange(len(quiet))
@@ -61,7 +61,9 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     shape, smooth = shapes.reshape(2, -1, bins)
 
     gain = np.maximum(_lasting(least, max(spectra.frames // SLAB, 1), gain_reach(longest, bins)) / _LEAST_LEVEL, 1)
-    splatter = np.where(most > 8 * low, np.maximum(low / gain, 1), 1)
+    # On a crowded band the quartile is itself a signal.
+    base = np.minimum(quartile, 3 * low)
+    splatter = np.where(most > 8 * base, np.maximum(base / gain, 1), 1)
     dc = zero[earlier[blocks, mean.sum(axis=1)[earlier].argmin(axis=1)]] / (bins * 7 / 8)
     return Floor(shape, smooth, gain, splatter, most > 8 * gain * splatter, dc)
 
@@ -165,12 +167,12 @@ def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]
 
 
 def remembered(spectra: Spectrogram, shapes: Array, memory: int, backend: Backend) -> tuple[Array, Array]:
-    """The least of each block's `shapes` and the `memory` before it, and [slabs, 3] levels over that floor.
+    """The least of each block's `shapes` and the `memory` before it, and [slabs, 4] levels over that floor.
 
-    They are the least of any eighth of the band in any frame, and a low one and the greatest of the groups.
+    They are the least of any eighth of the band in any frame, then the groups of rank 4, 16 and 63 from the least.
     """
     slabs, blocks = len(spectra.sums), shapes.shape[1]
-    levels = backend.xp.empty((slabs, 3), np.float32)
+    levels = backend.xp.empty((slabs, 4), np.float32)
     if backend.has_kernels:
         least = backend.xp.empty_like(shapes)
         inputs = shapes, spectra.groups, slabs, memory
@@ -182,7 +184,7 @@ def remembered(spectra: Spectrogram, shapes: Array, memory: int, backend: Backen
         np.minimum(least[:, back:], shapes[:, :-back], out=least[:, back:])
     ratios = group_ratios(spectra, least[0], 0)
     levels[:, 0] = (ratios.reshape(-1, 8) @ ones(8)).reshape(slabs, -1).min(axis=1) / 8
-    levels[:, 1:] = np.sort(ones(SLAB) @ ratios)[:, [GROUPS // 16, -1]] / SLAB
+    levels[:, 1:] = np.sort(ones(SLAB) @ ratios)[:, [GROUPS // 16, GROUPS // 4, -1]] / SLAB
     return least, levels
 
 

@@ -54,7 +54,7 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
     at_start, at_stop, ratio, plain = after <= early, before <= late, power[host] / power[track], tracks.is_plain
     clearance = np.abs(apart(tracks.frequency[host], tracks.frequency[track], bins)) - (width[host] + width[track]) / 2
     is_brief, plain_host, plain_track = (stop - start)[track] < 2 * (early + late), plain[host], plain[track]
-    is_keyed = tracks.decorrelation[track] > 0.03
+    is_keyed = tracks.decorrelation[track] > 0.06
     explained = (
         # Its band touches the host's.
         (clearance < np.maximum(np.maximum(width[host], width[track]) / 4, 2))

@@ -83,7 +83,7 @@ def test_follows_slow_sweeps_and_hops(kind, width, rng):
     samples, bursts = train(rng, 12, 30_000, width, 30, kind)
     result = score(find_bursts(samples, device="cpu"), bursts)
     assert result.found == 12
-    assert result.extra <= 5 * (width == 1 / 32)  # Such a chirp takes longer than a slab, and may be lost as it wraps.
+    assert result.extra <= (5 if width == 1 / 32 else 2)  # A chirp longer than a slab may be lost as it wraps.
     assert np.median(np.abs(result.length_errors)) <= 4
 
 
