@@ -201,13 +201,11 @@ def with_account(stand_in, command, tmp_path, **variables):
 
 
 @pytest.mark.emulator
-@pytest.mark.xfail(strict=True, raises=pytest.fail.Exception, reason="identify is still over this budget")
 @pytest.mark.parametrize("cut", ["auto", "bursts"])
 def test_a_crowded_capture_takes_few_launches_and_plans(stand_in, crowded, cut, tmp_path):
     rows, spent = with_account(stand_in, f"{crowded} --cut {cut}", tmp_path, OMP_NUM_THREADS="2")
     assert len(rows) > 300
-    if spent["launches"] > 5000 or spent["fft_plans"] > 40:
-        pytest.fail(f"{spent['launches']} launches and {spent['fft_plans']} FFT plans")
+    assert spent["launches"] <= 5000 and spent["fft_plans"] <= 40
 
 
 @pytest.mark.emulator
