@@ -1,27 +1,31 @@
 """Accuracy of the default `Fingerprinter`, and its training time beside a neural network's.
 
 python -m benchmarks.recognition [TRIAL ...]. GPUFP_DATA names the folder of real captures. `speed` and `network` need
-PyTorch; `network` takes minutes, and runs only when it is named.
+PyTorch; `network` and `thousands` take minutes, and run only when they are named.
 """
 
 import argparse
 import os
+import resource
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from itertools import combinations, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from benchmarks.measuring import print_markdown
-from benchmarks.recognition_data import LAST_EARLY_FILE, NOISES, SETTINGS, lora, moved, tyres
-from gpufp import Fingerprinter, cluster, evaluate
+from benchmarks.recognition_data import LAST_EARLY_FILE, MODULATIONS, NOISES, SETTINGS, addressed, lora, moved, tyres
+from gpufp import Fingerprinter, cluster, evaluate, identify, train, vote
 from gpufp.device import CPU, cpu_count
+from gpufp.jobs.clusters import cluster_files
 from gpufp.simulate import Channel, labelled_bursts, make_emitters
+from gpufp.tables.saved import open_table
 
 DIRECTIONS = (SETTINGS, SETTINGS[::-1])
 SHIFTS_PPM = (0.05, 0.1, 0.2, 0.5, 1, 2, 5)
@@ -32,7 +36,7 @@ def _lora_row(data: Path, name: str, make: Callable[[], Any]) -> list[Any]:
     row = [name]
     for noise in NOISES:
         parts = [[lora(data, setting, noise) for setting in direction] for direction in DIRECTIONS]
-        wrong = [100 * np.mean(make().fit(*train).predict(test[0]) != test[1]) for train, test in parts]
+        wrong = [100 * np.mean(make().fit(*known).predict(test[0]) != test[1]) for known, test in parts]
         row.append(f"{np.mean(wrong):.2f} ({wrong[0]:.2f}, {wrong[1]:.2f})")
     return row
 
@@ -172,6 +176,92 @@ def arrays(data: Path) -> Rows:
         yield [name, *_cells([100 * model.score(later["x"], later["labels"]), *shares])]
 
 
+def _by_file(table: Path, column: str) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Each file's folder, which names its emitter; the commonest value of `column` in it; and the table's columns."""
+    columns = {name: np.array(values, object) for name, values in open_table(table).read().to_pydict().items()}
+    files = np.unique(columns["file"])
+    commonest = [Counter(columns[column][columns["file"] == file]).most_common(1)[0][0] for file in files]
+    return np.array([Path(file).parent.name for file in files]), np.array(commonest, object), columns
+
+
+def captures(data: Path) -> Rows:
+    """Whole captures through train and identify, by each later file's vote (by its commonest verdict): % of files"""
+    yield ["Set", "Files", "Right", "Misnamed", "Unknown", "Left-out emitter unknown"]
+    for name in ("thermometers", "fleet"):
+        known, later = sorted((data / "ism" / name / "known").glob("*/*")), data / "ism" / name / "later"
+        labels = {file: file.parent.name for file in known}
+        truth = np.array([file.parent.name for file in sorted(later.glob("*/*"))])
+
+        def verdicts(left_out: str, tested: Path, labels: dict[Path, str] = labels) -> np.ndarray:
+            """[file, way of counting]. A file that gave no row is unknown."""
+            with TemporaryDirectory() as folder:
+                for file, label in labels.items():
+                    if label != left_out:
+                        (Path(folder) / "known" / label).mkdir(parents=True, exist_ok=True)
+                        (Path(folder) / "known" / label / file.name).symlink_to(file)
+                identify(train(Path(folder) / "known").model, tested, Path(folder) / "verdicts")
+                _, commonest, rows = _by_file(Path(folder) / "verdicts", "emitter")
+            votes = vote(rows["nearest"], rows["emitter"], rows["confidence"].astype(float), rows["file"])
+            found = {
+                Path(file).resolve(): pair for file, *pair in zip(votes.group, votes.emitter, commonest, strict=True)
+            }
+            files = sorted(file.resolve() for file in tested.rglob("*.cu8"))
+            return np.array([found.get(file, ["unknown"] * 2) for file in files], object)
+
+        voted, commonest = (_shares(column, truth) for column in verdicts("", later).T)
+        caught = 100 * np.mean(
+            np.concatenate([verdicts(each, later / each) for each in np.unique(truth)]) == "unknown", axis=0
+        )
+        pairs = [*zip(voted, commonest, strict=True), caught]
+        yield [name, len(truth), *(f"{abs(one):.1f} ({abs(other):.1f})" for one, other in pairs)]
+
+
+def crowds(data: Path) -> Rows:
+    """Clusters among many emitters: adjusted Rand index"""
+    yield ["Bursts", "Emitters", "Clusters", "Index"]
+    x, labels, _ = labelled_bursts(80, bursts=12)
+    found = cluster(x)
+    yield ["Simulated, 12 of each", 80, found.emitters, f"{adjusted_rand_score(labels, found.labels):.2f}"]
+    with TemporaryDirectory() as folder:
+        cluster_files(data / "ism" / "fleet", Path(folder) / "clusters")
+        truth, commonest, rows = _by_file(Path(folder) / "clusters", "cluster")
+    longest = [
+        max(zip(rows["length"][own], rows["cluster"][own], strict=True))[1]
+        for own in np.unique(rows["file"])[:, None] == rows["file"]
+    ]
+    for name, labels in (("longest burst", longest), ("commonest cluster", commonest)):
+        index = adjusted_rand_score(truth, list(labels))
+        yield [f"`ism/fleet`, by each file's {name}", len(set(truth)), rows["cluster"].max() + 1, f"{index:.2f}"]
+
+
+def forgers() -> Rows:
+    """Four simulated radios that each send their address: %"""
+    yield ["Modulation", "Identical radios: nearest is right", "named", "Distinct radios: right", "Forger passes"]
+    emitters = np.arange(200) % 4
+    for name in MODULATIONS:
+        addresses = np.random.default_rng(0).integers(2, size=(4, 32))
+        model = Fingerprinter().fit(addressed(name, addresses[emitters], 0 * emitters, 0), emitters)
+        identical = model.identify(addressed(name, addresses[emitters], 0 * emitters, 1))
+        model = Fingerprinter().fit(addressed(name, addresses[emitters], emitters, 0), emitters)
+        honest = model.identify(addressed(name, addresses[emitters], emitters, 1))
+        victims = (emitters + 1 + np.arange(200) // 4 % 3) % 4
+        passes = [
+            model.identify(addressed(name, addresses[victims[own]], emitters[own], 2)).emitter == victims[own]
+            for own in emitters == np.arange(4)[:, None]
+        ]
+        outcomes = identical.nearest == emitters, identical.emitter != "unknown", honest.emitter == emitters, passes
+        yield [name, *_cells(100 * np.mean(each) for each in outcomes)]
+
+
+def thousands() -> Rows:
+    """2,000 simulated emitters of 10 bursts"""
+    yield ["CPU seconds to train", "Peak memory of the process, MiB", "Nearest is right, %"]
+    x, labels, _ = labelled_bursts(2000, bursts=10)
+    start, model = time.process_time(), Fingerprinter(device="cpu").fit(x, labels)
+    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    yield [f"{seconds:.0f}", f"{peak:,}", *_cells([100 * model.score(*labelled_bursts(2000, bursts=1, seed=1)[:2])])]
+
+
 def weak() -> Rows:
     """Four simulated emitters trained at 20 dB, for five draws of the emitters: %"""
     yield ["Heard at, dB", "Right", "Misnamed", "Unknown"]
@@ -238,15 +328,28 @@ def identical() -> Rows:
 
 REAL = {
     trial.__name__: trial
-    for trial in (boards, strangers, receiver, drifting, hardships, arrays, sensors, clusters, speed, network)
+    for trial in (
+        boards,
+        strangers,
+        receiver,
+        drifting,
+        hardships,
+        captures,
+        arrays,
+        sensors,
+        clusters,
+        crowds,
+        speed,
+        network,
+    )
 }
-SIMULATED = {trial.__name__: trial for trial in (weak, moving, identical)}
+SIMULATED = {trial.__name__: trial for trial in (weak, forgers, moving, identical, thousands)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(REAL | SIMULATED))
-    names = parser.parse_args().trials or [name for name in REAL | SIMULATED if name != "network"]
+    names = parser.parse_args().trials or [name for name in REAL | SIMULATED if name not in ("network", "thousands")]
     if strange := set(names) - set(REAL | SIMULATED):
         parser.error(f"no trial is named {strange.pop()}")
     for name in names:

@@ -1,12 +1,14 @@
-"""The real captures of the recognition trials, as arrays. `data` is the folder that GPUFP_DATA names."""
+"""The bursts of the recognition trials, as arrays. `data` is the folder that GPUFP_DATA names."""
 
 import csv
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 SETTINGS = ("wired", "room")
 NOISES = ("clean", "gaussian", "impulsive")
+MODULATIONS = ("FSK", "BPSK")
 LAST_EARLY_FILE = 21
 """The first cut that leaves two bursts of every tyre sensor to train on."""
 
@@ -40,6 +42,19 @@ def positive_stable(index: float, shape: tuple[int, ...], rng: np.random.Generat
     angle, wait = rng.uniform(0, np.pi, shape), rng.exponential(size=shape)
     tail = (np.sin((1 - index) * angle) / wait) ** ((1 - index) / index)
     return np.sin(index * angle) / np.sin(angle) ** (1 / index) * tail
+
+
+def addressed(modulation: str, addresses: np.ndarray, radios: np.ndarray, seed: int) -> np.ndarray:
+    """Packets of a preamble, an address and data at 20 dB. Radios of different numbers differ in carrier and filter."""
+    rng, count = np.random.default_rng(seed), len(radios)
+    preamble = np.tile([int(bit) for bit in f"{0xAAAA2DD4:b}"], (count, 1))
+    levels = (2.0 * np.c_[preamble, addresses, rng.integers(2, size=(count, 32))] - 1).repeat(8, axis=1)
+    levels = np.array([gaussian_filter1d(row, 1.3 + 0.1 * radio) for row, radio in zip(levels, radios, strict=True)])
+    sent = np.exp(0.28j * levels.cumsum(axis=1)) if modulation == "FSK" else levels
+    carriers = rng.normal(0.02 + 1e-3 * radios, 1e-4)
+    turns = np.outer(carriers, np.arange(sent.shape[1])) + rng.random((count, 1))
+    noise = rng.standard_normal((count, 2 * sent.shape[1])).view(complex) * np.sqrt(0.01 / 2)
+    return (sent * np.exp(2j * np.pi * turns) + noise).astype(np.complex64)
 
 
 def tyres(data: Path, jitter: int = 0, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 //
 // values   [row, width]: features, of which `columns` [used] are scored
 // model    centre [used], gain [used], axes [used, axis], then origin, steady, noisy and strangers [axis],
-//          relative [emitter], centres [axis, emitter]
+//          and centres [axis, emitter]
 // scores   [row, 1 + axes + emitters]: the noise factor, the point, and the evidence
 //
 // A warp owns a row. A lane owns an axis while the row is projected, and then every 32nd emitter.
@@ -17,7 +17,7 @@ extern "C" __global__ void plda_score(const float* values, const int* columns, c
   const bool has_axis = lane < axes;
   const float *centre = model, *gain = centre + used, *directions = gain + used, *origin = directions + used * axes;
   const float *steady = origin + axes, *noisy = steady + axes, *strangers = noisy + axes;
-  const float *relative = strangers + axes, *centres = relative + emitters;
+  const float* centres = strangers + axes;
   values += row * width, scores += row * (1 + axes + emitters);
 
   float point = has_axis ? -origin[lane] : 0;
@@ -51,8 +51,7 @@ extern "C" __global__ void plda_score(const float* values, const int* columns, c
       const float gap = __shfl_sync(WHOLE_WARP, point, axis) - centres[axis * emitters + emitter];
       square += gap * gap * __shfl_sync(WHOLE_WARP, precision, axis);
     }
-    const float own = log1pf(square / (freedom * relative[emitter]));
-    const float evidence = (volume - axes * logf(relative[emitter]) + (freedom + axes) * (stranger - own)) / 2;
+    const float evidence = (volume + (freedom + axes) * (stranger - log1pf(square / freedom))) / 2;
     if (first + lane < emitters) scores[1 + axes + emitter] = measured ? evidence : nanf("");
   }
 }

@@ -15,17 +15,17 @@ _RANGES = 4
 """An emitter is known on up to three frequencies, unless it hops on a grid. The first has two ranges."""
 _STAYS = 0.17
 """The chance that it has not drifted, and lies in the core of what training saw."""
-_LEAST_CORE = 0.03
+_LEAST_CORE = 0.1
 """Of the drift."""
 _GLITCH = 1e-4
 """The least chance that a carrier reads anywhere at all."""
 _SEEN = 0.125
 """The share of an emitter's bursts that lies past each end of its range."""
-_OF_SPREAD = 0.029
+_OF_SPREAD = 0.027
 """The drift as a share of the spread between emitters. Training seldom lasts long enough to show it."""
-_FEW = 60.0
+_FEW = 100.0
 """Bursts that double the variance of that drift, since they span too short a time to show any of it."""
-_CRYSTAL, _OF_RATE = 2e-6, 3e-3
+_CRYSTAL, _OF_RATE = 5e-6, 3e-3
 """The most drift that is taken on trust, relative to the frequency, or to the sample rate if that is not known."""
 _FRINGE = 0.75
 """Of how far the outermost bursts reach past both ends of the range. Warming up leaves a trail past just one."""
@@ -40,7 +40,7 @@ _ROOM = 30.0
 
 
 class Places(NamedTuple):
-    """The frequencies that the training bursts lie on."""
+    """The frequencies, or the kinds, that each emitter's training bursts are found in."""
 
     of_row: np.ndarray
     emitter: np.ndarray
@@ -61,10 +61,14 @@ class Places(NamedTuple):
         spans = (ordered[later] - ordered)[(owners[later] == owners) & (later > np.arange(len(order)))]
         scatter = np.quantile(spans, 0.3) if len(spans) else 0
         centres = quantiles_by(emitters, carriers, 0.5)[0]
-        apart = _APART * (scatter + min(_OF_SPREAD * _spread(centres), _crystal(centres, rate)) + 1e-9 * rate)
+        apart = _APART * (scatter + min(_OF_SPREAD * _spread(centres), _crystal(centres, rate) / 2) + 1e-9 * rate)
         is_first = np.r_[True, (np.diff(owners) > 0) | (np.diff(ordered) > apart)]
-        of_row, emitter = (np.cumsum(is_first) - 1)[np.argsort(order)], owners[is_first]
+        return cls.of((np.cumsum(is_first) - 1)[np.argsort(order)], emitters, groups)
 
+    @classmethod
+    def of(cls, of_row: np.ndarray, emitters: np.ndarray, groups: np.ndarray) -> "Places":
+        """`of_row` numbers the places from 0, one emitter's after another's."""
+        emitter = emitters[np.unique(of_row, return_index=True)[1]]
         visits, first = visits_of(emitters, groups)
         recordings = np.bincount(emitters[first])[emitter]
         share = np.bincount(of_row, 1 / np.bincount(visits)[visits]) / recordings
@@ -143,8 +147,8 @@ class Carriers(NamedTuple):
         looks = np.where(recordings > 1, recordings, np.bincount(emitters[own]))
         width, homes = (high - low)[is_first], folded(centres[:, 0] - centres[spacing.argmax(), 0], spacing)
         typical = np.median(width)
-        unseen = min(_OF_SPREAD * _spread(homes), max(_crystal(centres[:, 0], rate), typical))
-        unseen = unseen * np.sqrt(1 + _FEW / np.bincount(emitters[own])) + 1e-9 * rate
+        unseen = _OF_SPREAD * _spread(homes) * np.sqrt(1 + _FEW / np.bincount(emitters[own]))
+        unseen = np.minimum(unseen, max(_crystal(centres[:, 0], rate), typical)) + 1e-9 * rate
         # A new draw falls outside the range of n others by about 1 / n of that range.
         lowest, highest = quantiles_by(emitters[own], carriers[own], 0.02, 0.98)
         fringe = np.minimum(low[is_first] - lowest, highest - high[is_first])

@@ -16,17 +16,18 @@ from gpufp.errors import DeviceError
 from gpufp.models.table import means_by, numbered, squared_distances
 
 _ROUNDS, _NEIGHBOURS, _OWN_NEIGHBOURS = 4, 3, 0.9
+_SHORT_RECORDING = 6
 _TELLING = 4.0
 """An axis counts half where emitters vary by this many times the variance of their own bursts."""
 _LEAST_VARIANCE = 1e-6
 _MOST_DIMENSIONS = 16
-CLEAR, OVERFIT = 0.33, 0.15
-"""A silhouette that one cloud does not reach when it is cut up, and what more it takes if features outnumber bursts."""
+_CLEAR, _CLEAR_ON_A_LINE, _OVERFIT = 0.33, 0.6, 0.15
+"""Silhouettes that one cloud does not reach, and what more it takes if features outnumber bursts."""
 _REASSIGNMENTS = 2
 _JUDGED = 1500
 _VALLEY, _CHANCES, _LEAST_DIP = 2.0, 1.3, 3.0
 """What parts two emitters: nats of evidence, more for each chance of a gap, and a fall in density."""
-_PARTED, _ALIKE = 4.0, 0.2
+_PARTED, _ALIKE = 4.0, 0.1
 """Or their centres lie so many times their own scatter apart, and such a share of the spread of all."""
 _DRIFT = 0.04
 """Of the spread of all: on a single axis, such as the carrier, one emitter may leave a gap this wide."""
@@ -93,10 +94,11 @@ class Grouping(NamedTuple):
     def clusters(self) -> int:
         return int(self.labels.max()) + 1
 
-    @property
-    def merit(self) -> float:
-        """More clusters are better, as long as they stay clear."""
-        return (self.silhouette - CLEAR) * self.clusters if self.clusters > 1 else 0.0
+    def clarity(self, features: int) -> float:
+        """By how much the silhouette passes what one cloud gives when it is cut up."""
+        return self.silhouette - (
+            _CLEAR_ON_A_LINE if features == 1 else _CLEAR + _OVERFIT * min(features / len(self.labels), 1)
+        )
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
@@ -108,16 +110,20 @@ def standardised(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-30)
 
 
-def clustered_axes(values: np.ndarray, library: Library) -> np.ndarray:
+def clustered_axes(values: np.ndarray, recordings: np.ndarray, library: Library) -> np.ndarray:
     """[column, axis] along which standardised rows clump, strongest first. A unit is about one emitter's scatter.
 
     Near neighbours are likely to be one emitter's, so their differences stand in for PLDA's variance within emitters.
     """
     count, width = values.shape
     total, axes = values.T @ values / count, np.eye(width)
+    # Repeats in one short recording are more alike than an emitter's bursts are.
+    is_short = np.bincount(recordings)[recordings] <= _SHORT_RECORDING
     shrinkage = min(1, 0.3 * width / count + 1e-3)
     for _ in range(_ROUNDS):
-        neighbours = library.nearest(values @ axes, values @ axes, min(_NEIGHBOURS, count - 1) + 1)[1][:, 1:]
+        neighbours = library.nearest(values @ axes, values @ axes, min(_NEIGHBOURS + _SHORT_RECORDING, count))[1][:, 1:]
+        is_repeat = (recordings[neighbours] == recordings[:, None]) & is_short[:, None]
+        neighbours = np.take_along_axis(neighbours, np.argsort(is_repeat, kind="stable")[:, :_NEIGHBOURS], axis=1)
         gaps = (values[:, None] - values[neighbours]).reshape(-1, width)
         lengths = np.linalg.norm(gaps @ axes, axis=1)
         # A stray, or an emitter of few bursts, has neighbours that are not its own.

@@ -25,10 +25,9 @@ def group_newcomers(
 
     `rows` holds a carrier and a point. `known` holds a number, a count of bursts, and the mean of such rows.
     """
-    spread = _UNSURE * np.median(plda.spreads)
 
     def odds(some: np.ndarray, means: np.ndarray) -> np.ndarray:
-        enrolled = replace(plda, centres=means[:, 1:], spreads=np.full(len(means), spread))
+        enrolled = replace(plda, centres=means[:, 1:], spread=_UNSURE * plda.spread)
         features = likelihoods(enrolled.evidence(rows[some, 1:], noise[some]))
         return known_odds(features, carriers.like(means[:, 0]).ratios(rows[some, :1]), plda.population)
 

@@ -20,6 +20,9 @@ _SPARE_AXES, _LEAST_SPARE, _SPARE_SPREAD = 8, 0.5, 9.0
 """Axes along which no known emitters differ but a stranger may, and the variance that is expected there."""
 _UNSEEN, _UNSEEN_SCATTER = 0.08, 1.0
 """What a new recording adds beyond what training shows: shares of the variance between emitters, and within one."""
+_OVERFIT = 1.0
+_MOST_UNSEEN = 7.0
+"""Emitters of different makes differ without limit, but drift no more for that."""
 _MOST_VOLUME = 9.0
 """Twice the log of the room that strangers have, over one emitter's. Those of one make crowd round the known ones."""
 _OUTLIER, _OUTLYING_ROW = 10.0, 2.0
@@ -31,8 +34,6 @@ _LEAST_SCATTER = 1e-3
 _LEAST_SHRINKAGE, _INVERTED = 1e-3, 1.0
 """The usual shrinkage suits the covariance itself. Its inverse magnifies the noise, and needs more."""
 _NORMAL_90 = 1.6449
-_IMAGINED = 1e6
-"""Bursts of typical scatter that are counted beside each emitter's own."""
 _SCORE = Kernel("plda", "plda_score")
 _WARPS = 4
 
@@ -113,15 +114,15 @@ class Plda:
     """The variance of emitters' centres along each axis."""
     noise: np.ndarray
     """The share of each axis's scatter that is noise. The rest is the recording's."""
-    spreads: np.ndarray
-    """Each emitter's variance, on held-out bursts, over the one that the axes promise."""
+    spread: float
+    """The variance of held-out bursts, over the one that the axes promise."""
     population: int
     """How many emitters `between` rests on."""
 
     @classmethod
     def unused(cls, emitters: int) -> "Plda":
         none = np.zeros(0)
-        return cls(np.zeros((0, 0)), none, np.zeros((emitters, 0)), none, none, np.ones(emitters), emitters)
+        return cls(np.zeros((0, 0)), none, np.zeros((emitters, 0)), none, none, 1.0, emitters)
 
     @classmethod
     def fit(cls, scatter: Scatter, columns: np.ndarray) -> "Plda":
@@ -146,7 +147,7 @@ class Plda:
         axes = whitening @ np.c_[axes, others @ turn[:, :kept]]
         between = np.r_[np.maximum(between[:rank], 0), np.minimum(spare[:kept], _SPARE_SPREAD)]
         noise = np.clip(1 - (axes * (scatter.of_recordings[square] @ axes)).sum(axis=0), 0.05, 1)
-        return cls(axes, scatter.centre[columns] @ axes, means @ axes, between, noise, np.ones(emitters), emitters)
+        return cls(axes, scatter.centre[columns] @ axes, means @ axes, between, noise, 1.0, emitters)
 
     def locate(self, rows: np.ndarray) -> np.ndarray:
         return rows @ self.axes - self.origin
@@ -161,19 +162,20 @@ class Plda:
         squares = (points - self.centres[emitters]) ** 2 / (1 + self.noise * (noise[:, None] - 1))
         return squares.sum(axis=1) / max(points.shape[1], 1)
 
-    def calibrated(self, misfits: np.ndarray, emitters: np.ndarray) -> "Plda":
-        typical = max(float(np.median(misfits)) / (1 - 2 / (9 * max(len(self.noise), 1))) ** 3, 0.25)
-        sums, counts = (
-            np.bincount(emitters, each, len(self.spreads)) for each in (np.minimum(misfits / typical, 9), None)
+    def calibrated(self, misfits: np.ndarray, rows: int) -> "Plda":
+        """From held-out bursts' misfits, whose median is compared with that of a chi-square.
+
+        Many columns fitted to few `rows` also magnify whatever those rows did not show.
+        """
+        doubt = 1 + _OVERFIT * min(len(self.axes) / rows, 2)
+        return replace(
+            self, spread=doubt * max(float(np.median(misfits)) / (1 - 2 / (9 * max(len(self.noise), 1))) ** 3, 0.25)
         )
-        own = (sums + _IMAGINED) / (counts + _IMAGINED)
-        return replace(self, spreads=typical * own / np.median(own))
 
     def variances(self, noise: np.ndarray) -> np.ndarray:
-        """[row, axis] about a typical emitter's centre."""
-        return (
-            np.median(self.spreads) * (1 + _UNSEEN_SCATTER + self.noise * (noise[:, None] - 1)) + _UNSEEN * self.between
-        )
+        """[row, axis] about an emitter's centre."""
+        unseen = 1 / (1 / (_UNSEEN * self.between + 1e-12) + 1 / _MOST_UNSEEN)
+        return self.spread * (1 + _UNSEEN_SCATTER + self.noise * (noise[:, None] - 1)) + unseen
 
     @property
     def strangers(self) -> np.ndarray:
@@ -182,15 +184,14 @@ class Plda:
 
     def evidence(self, points: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """[row, emitter]: the log of how much likelier each point is from the emitter than from a stranger."""
-        axes, relative = points.shape[1], self.spreads / np.median(self.spreads)
         variances = self.variances(noise)
         weighed, wide = points / variances, variances + self.strangers
         squares = (weighed * points).sum(axis=1)[:, None] - 2 * weighed @ self.centres.T
         squares += (1 / variances) @ (self.centres**2).T
-        own = np.log1p(np.maximum(squares, 0) / (FREEDOM * relative))
+        own = np.log1p(np.maximum(squares, 0) / FREEDOM)
         stranger = np.log1p((points**2 / wide).sum(axis=1) / FREEDOM)
-        volume = np.minimum(np.log(wide / variances).sum(axis=1), _MOST_VOLUME)[:, None] - axes * np.log(relative)
-        return (volume + (FREEDOM + axes) * (stranger[:, None] - own)) / 2
+        volume = np.minimum(np.log(wide / variances).sum(axis=1), _MOST_VOLUME)
+        return (volume[:, None] + (FREEDOM + points.shape[1]) * (stranger[:, None] - own)) / 2
 
 
 def _shrunk(covariance: np.ndarray, doubt: np.ndarray) -> np.ndarray:
@@ -236,8 +237,8 @@ class Projection:
         """The kernel trusts these sizes, so a stored model must show that they fit."""
         plda, used = self.plda, len(self.columns)
         emitters, axes = plda.centres.shape
-        shapes = [part.shape for part in (self.centre, self.gain, plda.origin, plda.between, plda.noise, plda.spreads)]
-        if shapes != [(used,)] * 2 + [(axes,)] * 3 + [(emitters,)] or plda.axes.shape != (used, axes):
+        shapes = [part.shape for part in (self.centre, self.gain, plda.origin, plda.between, plda.noise)]
+        if shapes != [(used,)] * 2 + [(axes,)] * 3 or plda.axes.shape != (used, axes):
             raise ValueError("its arrays do not fit each other")
         if plda.population != emitters:
             raise ValueError("its count of emitters is not that of their centres")
@@ -254,5 +255,4 @@ class Projection:
         plda = self.plda
         steady, noisy = plda.variances(np.array([0.0, 1.0]))
         parts = self.centre, self.gain, plda.axes, plda.origin, steady, noisy - steady, plda.strangers
-        relative = plda.spreads / np.median(plda.spreads)
-        return np.concatenate([np.ravel(part) for part in (*parts, relative, plda.centres.T)], dtype=np.float32)
+        return np.concatenate([np.ravel(part) for part in (*parts, plda.centres.T)], dtype=np.float32)

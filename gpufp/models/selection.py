@@ -91,7 +91,7 @@ class Validation:
         ]
         best = int(np.argmin([np.log1p(each).mean() for each in misfits]))
         evidence = [
-            model.shrunk(_CHANCES[best]).calibrated(misfits[best], self.emitters).evidence(points, noise)
+            model.shrunk(_CHANCES[best]).calibrated(misfits[best], len(emitters)).evidence(points, noise)
             for model, points, _, noise in held_out
         ]
         features = likelihoods(np.concatenate(evidence))
@@ -109,7 +109,7 @@ class Validation:
 
     def fitted(self, trial: Trial) -> Plda:
         plda = Plda.fit(Scatter.of(*self.table[:3], self.noise), columns_of(trial.blocks)).shrunk(trial.chance)
-        return plda.calibrated(trial.misfits, self.emitters) if len(self.rows) else plda
+        return plda.calibrated(trial.misfits, len(self.noise)) if len(self.rows) else plda
 
 
 def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, dict[str, float]]:

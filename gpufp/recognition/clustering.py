@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufp.device import select_backend
+from gpufp.device import Backend, select_backend
 from gpufp.errors import UsageError, check_choice, check_whole
 from gpufp.features.feature_set import FeatureSet
-from gpufp.features.pipeline import AUTO_FEATURES, by_length, compute_features, count_rows, pick_rows
+from gpufp.features.pipeline import AUTO_FEATURES, Rows, by_length, compute_features, count_rows, pick_rows
 from gpufp.models.grouping import (
-    CLEAR,
-    OVERFIT,
     Grouping,
     Library,
     by_density,
@@ -22,6 +20,7 @@ from gpufp.models.grouping import (
 )
 from gpufp.models.labels import MOST_EMITTERS
 from gpufp.models.selection import columns_of
+from gpufp.models.table import numbered
 from gpufp.recognition.kind_model import Tuning, layout_of
 from gpufp.recognition.reception import Reception, reception_of
 from gpufp.recognition.results import Clustering
@@ -32,6 +31,7 @@ METHODS = ("auto", "hdbscan", "kmeans")
 _LIBRARIES = {"sklearn": ("scikit-learn", 10_000), "cuml": ("cuML", 100_000)}
 """Each one's name, and how many bursts of a kind it groups. The rest join their nearest neighbour."""
 _FEWEST, _MOST_CLUSTERS = 3, 500
+_FAINT_DB, _FAINTER_DB = 3.0, 15.0
 _BETWEEN_KINDS = 20.0
 
 
@@ -76,27 +76,29 @@ def cluster(
         raise UsageError(f"{len(usable):,} of {len(status):,} bursts are usable; give more than {emitters or 3:,}")
 
     library_name, most = _LIBRARIES[library.name]
-    carriers, kinds = np.full(len(status), np.nan), []
+    carriers, snrs_db, measured = np.full(len(status), np.nan), np.full(len(status), np.nan), []
     for kind in np.unique(reception.kind[usable]):
         rows = usable[reception.kind[usable] == kind]
-        feature_set, some = (
-            FeatureSet.make(families, Settings(), ignore=ignore, equalise=equalise),
-            pick_rows(bursts, rows),
+        feature_set = FeatureSet.make(families, Settings(), ignore=ignore, equalise=equalise)
+        columns, choices = _measure(feature_set, pick_rows(bursts, rows), reception.take(rows), backend)
+        carriers[rows], snrs_db[rows] = (
+            columns.get(name, np.nan) for name in (feature_set.carrier, feature_set.snr_db)
         )
-        feature_set.fit(some, None, backend)
-        choices, carrier = _column_choices(feature_set), feature_set.carrier
-        feature_set = feature_set.only({name for choice in choices for name in choice})
-        names, values = feature_set.names(), feature_set.compute(some, backend, host=True)[0].astype(float)
-        if carrier:
-            received = reception.take(rows)
-            carriers[rows] = Tuning.of(received).carriers(values[:, names.index(carrier)], received)[1]
-            values[:, names.index(carrier)] = carriers[rows]
-        order, views = rng.permutation(len(rows)), []
-        for choice in choices:
-            scaled = standardised(values[order][:, [names.index(name) for name in choice]])
-            axes = clustered_axes(scaled[:most], library) if len(rows) > 1 else np.eye(len(choice))
+        measured.append((rows, columns, choices))
+
+    kinds, recordings = [], numbered(reception.recording)
+    is_faint = _faint(snrs_db, recordings)
+    for rows, columns, choices in measured:
+        order, views = rng.permutation(np.flatnonzero(~is_faint[rows])), []
+        for choice in choices if len(order) else ():
+            scaled = standardised(np.transpose([columns[name][order] for name in choice]))
+            axes = (
+                clustered_axes(scaled[:most], recordings[rows[order[:most]]], library)
+                if len(order) > 1
+                else np.eye(len(choice))
+            )
             views.append(_View(rows[order], choice, scaled @ axes))
-        kinds.append(views)
+        kinds += [views] if views else []
 
     def grouped(view: _View, count: int | None) -> Grouping:
         points = view.points[:most]
@@ -106,14 +108,12 @@ def cluster(
             min_bursts * len(points) // len(view.points) if min_bursts else max(_FEWEST, len(points) // _MOST_CLUSTERS)
         )
         found = by_density(points, max(2, smallest), library)
-        return (
-            found
-            if found.silhouette > CLEAR + OVERFIT * min(len(view.names) / len(points), 1)
-            else Grouping(np.zeros(len(points), np.intp), 0.0)
-        )
+        return found if found.clarity(len(view.names)) > 0 else Grouping(np.zeros(len(points), np.intp), 0.0)
 
     def best(views: list[_View], count: int | None) -> tuple[_View, Grouping]:
-        return max(((view, grouped(view, count)) for view in views), key=lambda pair: pair[1].merit)
+        """More clusters are better, as long as they stay clear."""
+        tried = [(view, grouped(view, count)) for view in views]
+        return max(tried, key=lambda pair: pair[1].clarity(len(pair[0].names)) * pair[1].clusters)
 
     counts: Sequence[int | None] = [emitters] * len(kinds)
     if emitters and len(kinds) > 1:
@@ -140,12 +140,33 @@ def cluster(
         emitters=len(sizes),
         sizes=tuple(sorted(sizes.tolist(), reverse=True)),
         kinds=len(kinds),
-        structure=silhouette is not None and silhouette > CLEAR,
+        structure=any(each.clarity(len(view.names)) > 0 for view, each in found),
         silhouette=silhouette,
         method=method,
         library=library_name,
         features=tuple(dict.fromkeys(name for view, _ in found for name in view.names)),
     )
+
+
+def _measure(
+    features: FeatureSet, bursts: list[Rows], reception: Reception, backend: Backend
+) -> tuple[dict[str | None, np.ndarray], list[list[str]]]:
+    """Columns by name, with the carrier made absolute, and the choices of them to group by."""
+    features.fit(bursts, None, backend)
+    choices = _column_choices(features)
+    used = features.only({*choices[-1], str(features.snr_db)})
+    columns: dict[str | None, np.ndarray]
+    columns = dict(zip(used.names(), used.compute(bursts, backend, host=True)[0].astype(float).T, strict=True))
+    if features.carrier:
+        columns[features.carrier] = Tuning.of(reception).carriers(columns[features.carrier], reception)[1]
+    return columns, choices
+
+
+def _faint(snrs_db: np.ndarray, recordings: np.ndarray) -> np.ndarray:
+    """Bursts that are lost in noise, where the others are not. They would only form a cluster of noise."""
+    strongest = np.full(recordings.max() + 1, -np.inf)
+    np.fmax.at(strongest, recordings, snrs_db)
+    return snrs_db < min(_FAINT_DB, np.quantile(strongest, 0.5, method="higher") - _FAINTER_DB)
 
 
 def _shared_among_kinds(emitters: int, found: list[int]) -> list[int]:

@@ -52,7 +52,7 @@ def layout_of(features: FeatureSet, rate: float | None = None) -> Layout:
         return np.array([places[name] for name in names if name in places], np.intp)
 
     blocks = [
-        Block(name, columns(block.names), block.coloured, not (block.coloured or block.biased))
+        Block(name, columns(block.names), block.coloured, not (block.coloured or block.biased or block.carries_carrier))
         for name, block in features.blocks().items()
         if block.role == "evidence"
     ]

@@ -179,7 +179,7 @@ class Clustering:
         if self.silhouette is not None:
             lines.append(f"Silhouette {self.silhouette:.2f}: above 0.7 clusters are clear, and under 0.5 doubtful.")
         if strays := counts["ok"] - sum(self.sizes):
-            lines.append(f"{strays:,} bursts are far from every cluster.")
+            lines.append(f"{strays:,} bursts are far from every cluster, or too faint.")
         if unusable := len(self.status) - counts["ok"]:
             lines.append(f"{unusable:,} bursts were silent, not finite or too short.")
         return "\n".join([*lines, "", _table([["Cluster", "Bursts"], *map(list, enumerate(self.sizes))])])

@@ -130,7 +130,7 @@ class Known(NamedTuple):
 def describe_shift(shift: float, in_hertz: bool, frequency: float) -> str:
     if not in_hertz:
         return f"{shift:+.2g} of the sample rate"
-    ppm = f" ({abs(shift / frequency) * 1e6:.2g} ppm)" if abs(frequency) > LEAST_RADIO else ""
+    ppm = f" ({float(f'{abs(shift / frequency) * 1e6:.2g}'):g} ppm)" if abs(frequency) > LEAST_RADIO else ""
     return (f"{shift:+,.0f} Hz" if abs(shift) >= 10 else f"{shift:+.2g} Hz") + ppm
 
 

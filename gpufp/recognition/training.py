@@ -12,9 +12,10 @@ from gpufp.device import Backend
 from gpufp.errors import GpufpWarning
 from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import Rows, make_families, pick_rows
+from gpufp.models.carriers import Places
 from gpufp.models.labels import check_counts
 from gpufp.models.scorer import OWN, Training
-from gpufp.models.table import Table
+from gpufp.models.table import Table, numbered
 from gpufp.recognition.kind_model import KindModel, Tuning, start_training
 from gpufp.recognition.reception import NO_KIND, Reception
 from gpufp.recognition.recogniser import Recogniser
@@ -176,17 +177,32 @@ class Trainer:
     def finish(self, is_complex: bool | None, options: dict[str, Any]) -> tuple[Recogniser, np.ndarray]:
         """The model, and the rows that it left out as mislabelled."""
         kinds, counts, doubted = {}, np.zeros(len(self.classes), int), [np.zeros((3, 0), int)]
-        for number, (features, table, rows, tuning, longest) in self.samples.items():
-            training = self._trainings.get(number) or start_training(features, table, tuning, self.seed)
+        for (number, sample), is_foreign in zip(self.samples.items(), self._foreign_kinds(), strict=True):
+            counts += np.bincount(sample.table.emitters[sample.rows >= 0], minlength=len(counts))
+            doubted.append(np.array([sample.rows, sample.table.emitters, np.full(len(is_foreign), -1)])[:, is_foreign])
+            if is_foreign.all():
+                continue
+            features, table, rows, tuning, longest = sample.take(~is_foreign)
+            training = None if is_foreign.any() else self._trainings.get(number)
+            training = training or start_training(features, table, tuning, self.seed)
             scorer, is_wrong = training.scorer(self._classifier(features), self.backend), training.likelier != OWN
             kinds[number] = KindModel.of(features, scorer, table.rows(~is_wrong), tuning, longest, self.seed)
-            counts += np.bincount(table.emitters[rows >= 0], minlength=len(counts))
             likelier = np.where(training.likelier >= 0, kinds[number].emitters[np.maximum(training.likelier, 0)], -1)
             doubted.append(np.array([rows, table.emitters, likelier])[:, is_wrong])
         rows, labels, likelier = np.concatenate(doubted, axis=1)
         pairs = Counter(zip(labels.tolist(), likelier.tolist(), strict=True)).most_common()
         mislabelled = [[*pair, bursts] for pair, bursts in pairs]
         return Recogniser(kinds, self.classes, counts, is_complex, options, mislabelled), np.sort(rows[rows >= 0])
+
+    def _foreign_kinds(self) -> list[np.ndarray]:
+        """For each kind, the rows of emitters whose recordings merely caught a burst of that kind now and then."""
+        tables = [sample.table for sample in self.samples.values()]
+        emitters, groups = (
+            numbered(np.concatenate([getattr(each, name) for each in tables])) for name in ("emitters", "groups")
+        )
+        sizes = [len(table.emitters) for table in tables]
+        places = Places.of(numbered(emitters * len(sizes) + np.repeat(range(len(sizes)), sizes)), emitters, groups)
+        return np.split(places.is_foreign[places.of_row], np.cumsum(sizes)[:-1])
 
     def _classifier(self, features: FeatureSet) -> str:
         """Unless the user chose, the studies' features go to the studies' classifiers."""

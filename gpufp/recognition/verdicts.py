@@ -123,10 +123,11 @@ def vote(nearest: Any, emitter: Any, confidence: Any, groups: Any = None, *, run
     keys, numbers = number_labels(np.zeros(len(nearest), int) if groups is None else groups, len(nearest), "groups")
     _, first, ballots = np.unique(_runs(numbers, run), return_index=True, return_inverse=True)
 
-    voted = np.isfinite(confidence)
+    # A burst of no known kind is near no one, and says nothing of the others.
+    voted, has_nearest = np.isfinite(confidence), np.not_equal(nearest, None)  # type: ignore[call-overload]
+    voted &= has_nearest | (np.bincount(ballots, voted & has_nearest, len(first)) == 0)[ballots]
     ballots, weights, is_stranger = ballots[voted], confidence[voted], emitter[voted] == UNKNOWN
-    # A burst of no known kind is near no one.
-    has_nearest = np.not_equal(nearest[voted], None)  # type: ignore[call-overload]
+    has_nearest = has_nearest[voted]
     names, choices = np.unique(nearest[voted][has_nearest], return_inverse=True)
     names, choices = np.append(names, [None]), _filled(has_nearest, choices, len(names))
 
