@@ -7,7 +7,8 @@
 #ifndef STEPS
 #define STEPS 64
 #endif
-constexpr int THREADS = 128, TOTAL = STEPS < 512 ? 512 : STEPS, TOGETHER = TOTAL / STEPS, EACH = STEPS / POINTS;
+constexpr int TOTAL = STEPS < 512 ? 512 : STEPS, THREADS = TOTAL / 4 < 512 ? TOTAL / 4 : 512;
+constexpr int TOGETHER = TOTAL / STEPS, EACH = STEPS / POINTS;
 
 INLINE int offset_of(int n) { return (n + STEPS / 2) % STEPS - STEPS / 2; }
 

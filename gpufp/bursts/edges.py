@@ -34,7 +34,7 @@ def find_edges(tracks: Tracks, samples: Array, spectra: Spectrogram, floor: Floo
     first = bins // 8 + (frame * FRAME_POINTS + (passes > NARROW) / 2 + (SLAB_POINTS - 1) * (inward < 0)) * point
     dc, reach = floor.dc[frame // (SLAB * BLOCK)], np.minimum(12 + point + bins // passes, _NEAR - 32)
     in_band = inward, entry, entry - unsure, latest, level + 1, half // 2, np.maximum(unsure, 2 * half)
-    searches, results = np.array([*in_band, first, reach, dc.real, dc.imag]).T, []
+    searches, results = np.array([*in_band, first, reach, dc.real, dc.imag]).T.copy(), []
     for row in range(0, len(frame), step := _GPU_BATCH if backend.has_kernels else _CPU_BATCH):
         some = slice(row, row + step)
         powers = envelopes(spectra, floor, frame[some], centre[some], passes[some], level[some], backend).power

@@ -63,9 +63,8 @@ def envelopes(
         if backend.has_kernels:
             tables = backend.asarray(places[alike]), backend.asarray(filters[alike])
             inputs = spectra.spectra, floor.shape, floor.smooth, bins, *tables
-            backend.launch(
-                Kernel("envelopes", "envelopes").specialised(STEPS=size), len(alike), 128, *inputs, power, value, turn
-            )
+            kernel, threads = Kernel("envelopes", "envelopes").specialised(STEPS=size), min(max(size // 4, 128), 512)
+            backend.launch(kernel, len(alike), threads, *inputs, power, value, turn)
             continue
         for first in range(0, len(alike), together := max(4096 // size, 1)):
             rows = alike[first : first + together]

@@ -33,7 +33,7 @@ def find_pieces(spectra: Spectrogram, floor: Floor, bands: Bands, backend: Backe
     # A filter that passes far more than its band held has caught a neighbour.
     bar, most = 1 + 3.7 / np.sqrt((2 * half + 1) * passes / POINTS), 2 + 4 * bands.power / wide
     bar = np.maximum(bar, 3 * bands.power / wide / _DEPTH)
-    settings, tables = np.array([half, lag, bar, most], np.float32).T, []
+    settings, tables = np.array([half, lag, bar, most], np.float32).T.copy(), []
     for first in range(0, len(passes), step := _GPU_BATCH if backend.has_kernels else _CPU_BATCH):
         some = slice(first, first + step)
         filters = bands.centre[some], wide[some], bands.power[some] / wide[some]

@@ -1,9 +1,17 @@
-"""Recordings with known bursts, made without the package's own simulator, and a score for what was found in them."""
+"""Recordings with known bursts, and a score for what was found in them."""
 
+import csv
+from collections import defaultdict
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+import scipy.signal
+
+from gpufp.bursts import find_bursts
+from gpufp.captures import open_capture
+from gpufp.simulate import write_capture
 
 
 def gaussian(rng, count):
@@ -109,6 +117,74 @@ def traffic(rng, samples, rate, snr_db, load, background=gaussian):
             bursts.append(Planted(start, length, frequency, 1 / period, rng.uniform(*snr_db), "iridium"))
             start += length
     return plant(background(rng, samples), bursts, rng), sorted(bursts)
+
+
+def back_to_back(rng, count, length, pause, width, kind, snr_db=25):
+    """Packets on one channel."""
+    bursts = [Planted(9000 + n * (length + pause), length, 0.1, width, snr_db, kind) for n in range(count)]
+    return plant(gaussian(rng, count * (length + pause) + 20_000), bursts, rng), bursts
+
+
+def beside_a_neighbour(rng, count, kind, frequency, width=1 / 32):
+    """Short bursts at 15 dB, each during a long one that is 30 dB stronger."""
+    strong = [Planted(20_000 + 50_000 * n, 30_000, 0.1, width, 45, kind) for n in range(count)]
+    places = [(burst.start + int(rng.integers(2000, 24_000)), int(rng.integers(2000, 3000))) for burst in strong]
+    bursts = strong + [Planted(*place, frequency, 1 / 32, 15) for place in places]
+    return plant(gaussian(rng, 50_000 * (count + 1)), bursts, rng), bursts
+
+
+def fm_station(rng, count, audio=0.002, deviation=0.04):
+    """Its frequency at each sample. The programme is noise that grows louder and softer."""
+    sound = scipy.signal.sosfilt(scipy.signal.butter(2, 2 * audio, output="sos"), rng.standard_normal(count))
+    sound *= (1 + 0.7 * np.sin(np.arange(count) / 40_000)) / (2.5 * sound.std())
+    return 0.25 + deviation * np.clip(sound, -1, 1)
+
+
+def drifting_carrier(rng, count, drift=0.1):
+    return np.linspace(0.3, 0.3 - drift, count)
+
+
+def beside_a_carrier(rng, count, frequencies, amplitude=10):
+    """Bursts at 20 dB beside a signal that never stops, whose frequency `frequencies(rng, samples)` gives."""
+    places = [(15_000 + 30_000 * n + int(rng.integers(9000)), 5000, rng.uniform(-0.4, 0.1)) for n in range(count)]
+    bursts, size = [Planted(*place, 1 / 32, 20) for place in places], 30_000 * (count + 1)
+    carrier = amplitude * np.exp(2j * np.pi * np.cumsum(frequencies(rng, size)))
+    return plant(gaussian(rng, size) + carrier.astype("c8"), bursts, rng), bursts
+
+
+def telegram(rng, samples, start, frequency, amplitude, pulse=125, pauses=(500, 1000), count=37):
+    """Adds pulses whose pauses carry the data, each with a phase of its own. Gives the end of the last."""
+    starts = start + np.r_[0, np.cumsum(pulse + rng.choice(pauses, count - 1))]
+    for first in starts:
+        samples[first : first + pulse] += amplitude * np.exp(2j * np.pi * (frequency * np.arange(pulse) + rng.random()))
+    return starts[-1] + pulse
+
+
+def clipped(samples, rail):
+    return np.clip(samples.view(np.float32), -rail, rail).view(np.complex64)
+
+
+def simulated(path, **options):
+    """The samples and the bursts of `gpufp simulate`."""
+    capture = open_capture(write_capture(path, overwrite=True, **options).meta)
+    rate, marks = capture.sample_rate, capture.annotations
+    return capture[:], [Planted(a.start, a.length, (a.low + a.high) / 2 / rate, 25e3 / rate, np.nan) for a in marks]
+
+
+def rows_of_messages(folder):
+    """For each kind of device, how many rows overlap the first 20 ms of each of its messages."""
+    with (folder / "messages.csv").open() as file:
+        messages = list(csv.DictReader(file))
+    counts = defaultdict(list)
+    for name, rows in groupby(messages, key=lambda row: row["file"]):
+        capture = open_capture(folder / "messages" / name)
+        found = find_bursts(capture, device="cpu")
+        for row in rows:
+            # One label lies past the end of its file, by just the file's length.
+            start, length = int(row["start"]) % len(capture), min(int(row["length"]), int(0.02 * capture.sample_rate))
+            overlap = (found.start < start + length) & (found.start + found.length > start)
+            counts[name.split("/")[0]].append(int(overlap.sum()))
+    return {kind: np.array(rows) for kind, rows in counts.items()}
 
 
 class Score(NamedTuple):
