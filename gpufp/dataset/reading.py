@@ -51,6 +51,11 @@ def _rows_at(samples: Array, offsets: np.ndarray, count: int, backend: Backend) 
     return sliding_window_view(samples, count)[offsets]
 
 
+def room_for_samples(backend: Backend) -> int:
+    """How many a `Cutter` keeps on the device."""
+    return backend.batch_bytes() // 16
+
+
 class Cutter:
     """An input that cannot be read gives no more rows and is noted in `failures`. The others go on.
 
@@ -114,7 +119,7 @@ class Cutter:
         inputs, starts, stops = (np.array(column) for column in zip(*stretches, strict=True))
         behind, ahead = np.array([self.cutting.reach(item) for item in inputs]).T
         firsts, ends = np.maximum(starts - behind, 0), np.minimum(stops + ahead, [item.samples for item in inputs])
-        if 16 * (ends - firsts).sum() <= self.backend.batch_bytes():
+        if (ends - firsts).sum() <= room_for_samples(self.backend):
             # What fails here fails again when it is read by itself, and is noted then.
             self._loaded = load(inputs, firsts, ends, self.backend, [])
             places = zip(firsts.tolist(), ends.tolist(), self._loaded.offsets.tolist(), strict=True)

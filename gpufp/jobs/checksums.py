@@ -7,12 +7,13 @@ from zlib import crc32
 import numpy as np
 
 from gpufp.captures import Capture
-from gpufp.device import Array, to_host
+from gpufp.device import CPU, Array, Backend, Kernel
 
 OUTLINED = 1 << 15
 """The outline of an input of this many samples covers them all, so it needs no checksum."""
 _PAGE_WORDS, _BLOCK = 4096, 1 << 16
 _MODULUS = 1 << 64
+_PAGE_SUMS = Kernel("page_sums", "page_sums")
 
 
 def checksum(capture: Capture, start: int, stop: int) -> int:
@@ -21,17 +22,24 @@ def checksum(capture: Capture, start: int, stop: int) -> int:
     return sum(checksum_of(capture[first:end], first) for first, end in pairwise(edges) if end > first) % _MODULUS
 
 
-def checksum_of(samples: Array, start: int) -> int:
+def checksum_of(samples: Array, start: int, backend: Backend = CPU) -> int:
     """The same from the samples themselves, where a GPU has them. A hash on the host would not keep up with it.
 
     The words of each page of the capture are summed, and the sums are weighed by their places.
     """
     words = samples.view(np.uint32)
     page, lead = divmod(start * (samples.itemsize // 4), _PAGE_WORDS)
-    head = min(-lead % _PAGE_WORDS, len(words))
-    tail = len(words) - (len(words) - head) % _PAGE_WORDS
-    parts = words[None, :head], words[head:tail].reshape(-1, _PAGE_WORDS), words[None, tail:]
-    sums = np.concatenate([to_host(part.sum(axis=1, dtype=np.uint64)) for part in parts if part.size])
+    if backend.has_kernels:
+        on_device = backend.xp.empty(-(-(lead + len(words)) // _PAGE_WORDS), np.uint64)
+        backend.launch(_PAGE_SUMS, len(on_device), 128, words, len(words), lead, on_device)
+        sums = backend.to_host(on_device)
+    else:
+        pages = (
+            words
+            if lead == len(words) % _PAGE_WORDS == 0
+            else np.pad(words, (lead, -(lead + len(words)) % _PAGE_WORDS))
+        )
+        sums = pages.reshape(-1, _PAGE_WORDS).sum(axis=1, dtype=np.uint64)
     weights = np.arange(page + 1, page + 1 + len(sums), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return int(sums @ (weights ^ weights >> np.uint64(29) | np.uint64(1)))
 

@@ -119,7 +119,7 @@ class Job:
         pending, placement = round_.plan.pending, self.recipe.placement
         if pending and self._runner is None:
             self._runner = self._stack.enter_context(open_runner(placement))
-            self._pace = Pace(self.cutting, self.recipe.sizes, placement.local_backend().is_gpu, self._runner.threads)
+            self._pace = Pace(self.cutting, self.recipe.sizes, placement.local_backend(), self._runner.threads)
         streams = {each.input.source.name for each in pending if each.entry is None}
 
         def goes_on(task: Task) -> bool:

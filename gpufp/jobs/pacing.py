@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from gpufp.dataset import Cutting, Input, Stretch
 from gpufp.dataset.finding import searches
+from gpufp.dataset.reading import room_for_samples
+from gpufp.device import Backend
 from gpufp.errors import check_whole
 from gpufp.jobs.ledger import Pending
 from gpufp.jobs.rows import Outcome, Task
@@ -12,6 +14,7 @@ from gpufp.jobs.rows import Outcome, Task
 SECONDS_A_TASK = 0.75
 _FIRST_ROWS, _MOST_ROWS = 32, 1 << 16
 _LEAST_SEARCHED, _CPU_SEARCHED, _GPU_SEARCHED = 1 << 22, 1 << 24, 1 << 26
+_MARGINS = 3 << 20
 _MOST_CPU_INPUTS, _MOST_GPU_INPUTS = 512, 4096
 
 
@@ -31,8 +34,13 @@ class Sizes:
 class Pace:
     """A CPU begins with few rows, since one may take long. A GPU is slow only when it is given few."""
 
-    def __init__(self, cutting: Cutting, sizes: Sizes, on_gpu: bool, threads: int) -> None:
+    def __init__(self, cutting: Cutting, sizes: Sizes, backend: Backend, threads: int) -> None:
+        on_gpu = backend.is_gpu
         self.cutting, self.sizes, self.on_gpu, self.threads = cutting, sizes, on_gpu, threads
+        with backend.own_stream():
+            # A stretch that the device can hold whole, with its margins, crosses to it only once.
+            most = 1 << (max(room_for_samples(backend) - _MARGINS, _LEAST_SEARCHED // 4)).bit_length() - 1
+        self.most_searched = min(most, _GPU_SEARCHED) if on_gpu else _CPU_SEARCHED
         self.segment = max(kind.segment for kind in cutting.kinds or [cutting.plain])
         self.rows = sizes.batch or max(1, (_MOST_ROWS if on_gpu else _FIRST_ROWS) * 1024 // max(self.segment, 1024))
 
@@ -51,7 +59,7 @@ class Pace:
         """Each is one stretch of a long input, or many short inputs."""
         share = sum(each.input.samples - each.start for each in pending) // self.threads
         searched = 1 << share.bit_length()
-        searched = min(max(searched, _LEAST_SEARCHED), _CPU_SEARCHED) if not self.on_gpu else _GPU_SEARCHED
+        searched = min(max(searched, _CPU_SEARCHED if self.on_gpu else _LEAST_SEARCHED), self.most_searched)
         task, filled = Task([], []), 0.0
         for item, start, entry, is_growing in pending:
             # The end of a growing input must have room to look ahead of every stretch before it.

@@ -130,7 +130,7 @@ def _summed(covered: Covered, entry: Entry | None, cutter: Cutter) -> Covered:
         if entry.samples <= OUTLINED:
             return covered
         held = cutter.held(item, first, stop) if stop - first >= _WORTH_A_LAUNCH else None
-        total = checksum(item.capture(), first, stop) if held is None else checksum_of(held, first)
+        total = checksum(item.capture(), first, stop) if held is None else checksum_of(held, first, cutter.backend)
         return covered._replace(checksum=total)
     except FileError as error:
         return covered._replace(failure=failure_of(item.source, error).message)

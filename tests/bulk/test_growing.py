@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import gpufp
 from gpufp.errors import FileError, GpufpWarning
-from gpufp.jobs.checksums import checksum, joined
+from gpufp.jobs.checksums import checksum, checksum_of, joined
 from gpufp.tables.saved import open_table
 from tests.bulk.making import SMALL, assert_same_table, extracted, noise, save, save_sigmf, steady
 
@@ -213,3 +213,9 @@ def test_a_file_that_one_device_read_is_known_to_another(device):
         run(cut="bursts", device=device)
         os.utime(name, (1, 1))
         assert run(cut="bursts").already_finished
+
+
+@pytest.mark.parametrize(("start", "count"), [(0, 2048), (1, 1), (2047, 2), (5000, 9001)])
+def test_every_device_gives_one_checksum(backend, start, count):
+    capture = gpufp.open_capture(save("a.cf32", noise(start + count)))
+    assert checksum_of(backend.asarray(capture[start:]), start, backend) == checksum(capture, start, start + count)
