@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from gpufp.bursts import DetectionSettings
 from gpufp.captures.problems import listed
 from gpufp.dataset.cutting import Cutting
 from gpufp.dataset.finding import Search, host_reader, searches
@@ -58,6 +59,11 @@ def remarks(inputs: Sequence[Input], cutting: Cutting) -> list[str]:
     said = []
     if endless := [item.source.name for item in inputs if _is_endless(item, cutting)]:
         said.append(about(endless, "the signal never stops, so it is cut into segments. --cut bursts leaves those out"))
+    is_searched = any(searches(item, cutting) for item in inputs)
+    if inputs and cutting.cut == "auto" and cutting.detection != DetectionSettings() and not is_searched:
+        said.append(
+            "each input is one burst already, so the detector's options do not apply. --cut bursts searches them"
+        )
     rated = [item for item in inputs if item.sample_rate]
     if rated and cutting.is_complex is not None and not any(kind.sample_rate for kind in cutting.kinds):
         said.append(

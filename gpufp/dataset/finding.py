@@ -123,12 +123,13 @@ class Search:
         for place in np.flatnonzero(~is_whole).tolist():
             floor, ceiling = int(pieces.floor[place]), int(pieces.ceiling[place])
             may_be_one = is_auto and (are_rows or ceiling - floor <= detection.longest)
-            if may_be_one and are_rows and steady.is_even(capture, floor, ceiling):
+            if may_be_one and are_rows and steady.has_no_quiet(capture, floor, ceiling):
                 is_whole[place] = True
                 continue
             found.append(self._detected(floor, ceiling, *((floor, ceiling) if may_be_one else (start, stop))))
             if may_be_one and self._is_one_burst(floor, ceiling, found[-1]):
-                is_whole[place], found[-1] = True, Spans.of()
+                onset = np.array([floor if are_rows else steady.onset(capture, floor, ceiling)])
+                found[-1] = to_piece_ends(item, capture, onset)
             elif is_auto and not may_be_one:
                 is_endless[place] = self.never_stops(floor, ceiling, found[-1])
         bursts = Spans.join([pieces.take(is_whole & (pieces.length > 0)), *found])
@@ -147,14 +148,16 @@ class Search:
         return known[floor]
 
     def _is_one_burst(self, floor: int, ceiling: int, seen: Spans) -> bool:
-        """Whether a piece is a burst from end to end, of which the detector has `seen` at most the edges."""
-        detection, usual, edge = self.cutting.detection, DetectionSettings().min_snr_db, (ceiling - floor) // 16
-        if ((seen.stop > floor + edge) & (seen.start < ceiling - edge)).any():
-            return False
+        """Whether a piece is a burst from end to end. Of such a one, the detector has `seen` only some features."""
+        detection, usual, length = self.cutting.detection, DetectionSettings().min_snr_db, ceiling - floor
         if len(seen):
-            return steady.is_even(self.capture, floor + edge, ceiling - edge) and steady.is_signal(
-                self.capture, floor + edge, ceiling - edge
-            )
+            edge = length // 16
+            are_scraps = seen.length.sum() < length / 2 or seen.length.max() > 0.8 * length
+            if not are_scraps or not steady.holds_its_level(self.capture, floor + edge, ceiling - edge):
+                return False
+            centre, width = steady.band_of(self.capture, floor, ceiling)
+            is_an_edge = (seen.stop <= floor + edge) | (seen.start >= ceiling - edge)
+            return bool((is_an_edge | (np.abs(seen.frequency - centre) <= width)).all())
         if not (self.capture.pieces.are_rows or steady.is_signal(self.capture, floor, ceiling)):
             return False
         # Its bursts may be weaker than the user asked for.
@@ -197,7 +200,7 @@ class Search:
 
     def _with_dc(self, spans: Spans) -> Spans:
         pieces = spans.ceiling - spans.floor
-        lacks = ~spans.is_detected & (pieces > _TOO_SHORT_FOR_DC) & (spans.length < pieces)
+        lacks = ~spans.is_detected & (pieces > _TOO_SHORT_FOR_DC) & (spans.length < 0.8 * pieces)
         for floor in np.unique(spans.floor[lacks]).tolist():
             rows = np.arange(*spans.floor.searchsorted((floor, floor + 1)))
             rows, read = rows[lacks[rows]], host_reader(self.capture, floor)

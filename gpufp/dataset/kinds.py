@@ -58,7 +58,7 @@ def with_kinds(spans: Spans, cutting: Cutting) -> Spans:
     kinds = [cutting.kinds[number] for number in found]
     apart = np.array([distances(by_rate[k.sample_rate], np.array(k.typical, float)).min(axis=1) for k in kinds])
     # Only the detector's own measures are sure enough to make a stranger.
-    is_near = (apart.min(axis=0) <= _REACH) | (cutting.uniform & np.isnan(spans.snr_db) & (given == NO_KIND))
+    is_near = (apart.min(axis=0) <= _REACH) | (cutting.converts & np.isnan(spans.snr_db) & (given == NO_KIND))
     return replace(
         spans, kind=np.where(is_near & np.isfinite(spans.bandwidth), np.array(found)[apart.argmin(0)], given)
     )

@@ -136,7 +136,8 @@ def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Span
     kinds = [kinds[number] for number in np.argsort(-totals, kind="stable")[:MOST_KINDS] if totals[number]]
     numbers, shares = sorted_into(kinds)
     if asked.labelled:
-        numbers[(shares[senders, numbers] == 0) | _is_bystander(spans, senders, weights > 0)] = NO_KIND
+        is_odd = (shares[senders, numbers] == 0) & np.isfinite(spans.snr_db)
+        numbers[is_odd | _is_bystander(spans, senders, weights > 0)] = NO_KIND
     for number, kind in enumerate(kinds):
         if (own := (numbers == number) & (weights > 0)).any():
             kinds[number] = _shaped(kind, spans.take(own), senders[own], cutting, asked)
@@ -184,6 +185,9 @@ def _shaped(kind: Kind, spans: Spans, senders: np.ndarray, cutting: Cutting, ask
         width, band = _quantile(spans.bandwidth * ratio, 0.85, weights), (low, high)
         rate = _RATE_OF_PULSES if np.mean(spans.modulation < MODULATED) > 0.5 else _RATE
         most = _decimation(width, _quantile(lengths, 0.15, weights), band, rate, cutting.converts)
+        if cutting.converts and np.mean(spans.length > 0.8 * (spans.ceiling - spans.floor)) > 0.5:
+            # Bursts that were cut out already have no neighbours, and need only fit the row.
+            most = min(most, np.ceil(_quantile(lengths, 0.15, weights) / LONGEST_ROW))
         if asked.one_zero:
             most = max(min(most, 1.5 * CHANNEL_REACH / max(high - low, 1e-9)), 1)
         decimation = int(most) if cutting.converts else 1 << int(most).bit_length() - 1

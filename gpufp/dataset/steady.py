@@ -5,6 +5,8 @@ import numpy as np
 from gpufp.captures import Capture
 
 _LOOKS, _LOOK, _BINS = 16, 2048, 128
+_SMOOTHED = 16
+_STEADY = 0.875
 _UNEVENNESS_OF_NOISE = {"c": 2, "f": 3}
 """Its mean squared power over its squared mean power, for IQ and for real samples."""
 
@@ -47,9 +49,31 @@ def _is_even(looks: np.ndarray) -> bool:
     return bool(power.min() > 0.5 * np.median(power))
 
 
-def is_even(capture: Capture, start: int, stop: int) -> bool:
-    """Whether the power holds from end to end."""
-    return _is_even(_looks(capture, start, stop))
+def _unevenness(looks: np.ndarray) -> float:
+    """Of the envelope, where that of noise is 1."""
+    power = np.abs(looks / np.abs(looks).max()) ** 2
+    return np.mean(power**2) / np.mean(power) ** 2 / _UNEVENNESS_OF_NOISE[looks.dtype.kind]
+
+
+def holds_its_level(capture: Capture, start: int, stop: int) -> bool:
+    """Whether one signal is on all along, with an envelope steadier than noise has."""
+    looks = _looks(capture, start, stop)
+    return bool(looks.any() and _is_even(looks) and _unevenness(looks) < _STEADY)
+
+
+def onset(capture: Capture, start: int, stop: int) -> int:
+    """Where a burst that nearly fills a span first reaches half its usual power."""
+    head = np.nan_to_num(np.abs(capture[start : start + (stop - start) // 8]).astype(float) ** 2)
+    usual = np.median((np.abs(_looks(capture, start, stop)) ** 2).mean(axis=1))
+    is_on = np.convolve(head, np.ones(_SMOOTHED) / _SMOOTHED, "valid") > usual / 2
+    return start + (int(is_on.argmax()) + _SMOOTHED // 2) * bool(is_on.any() and not is_on[: _SMOOTHED // 2].any())
+
+
+def has_no_quiet(capture: Capture, start: int, stop: int) -> bool:
+    """Whether the power holds from end to end, or at least fades to noise at neither end."""
+    quarter = (stop - start) // 4
+    ends = (start, start + quarter), (stop - quarter, stop)
+    return _is_even(_looks(capture, start, stop)) or all(is_signal(capture, *end) for end in ends)
 
 
 def is_signal(capture: Capture, start: int, stop: int, *, unbroken: bool = False) -> bool:
@@ -60,12 +84,11 @@ def is_signal(capture: Capture, start: int, stop: int, *, unbroken: bool = False
     looks = _looks(capture, start, stop)
     if not looks.any():
         return False
-    power, spectrum = np.abs(looks / np.abs(looks).max()) ** 2, np.sort(_spectrum(looks))
-    unevenness = np.mean(power**2) / np.mean(power) ** 2 / _UNEVENNESS_OF_NOISE[looks.dtype.kind]
+    unevenness, spectrum = _unevenness(looks), np.sort(_spectrum(looks))
     without_spur = spectrum[: -3 if capture.is_complex else -6]
     stands_out = without_spur.mean() > 1.5 * np.median(spectrum) or spectrum.mean() > 10 * np.quantile(spectrum, 0.1)
-    if not (unevenness < 0.875 or stands_out) or not unbroken:
-        return bool(unevenness < 0.875 or stands_out)
+    if not (unevenness < _STEADY or stands_out) or not unbroken:
+        return bool(unevenness < _STEADY or stands_out)
     spectra = np.array([_spectrum(look) for look in looks])
     # Chirps and hops move about, but keep their envelope.
     is_same = unevenness < 0.6 or spectra.min(axis=0).sum() > 0.3 * spectra.mean(axis=0).sum()

@@ -162,6 +162,11 @@ def test_a_model_with_no_rate_says_what_that_means():
         gpufp.identify("model.gpufp", "in/a", "out.csv", sample_rate=2e6, device="cpu")
 
 
+def test_the_detectors_options_are_said_not_to_apply_to_cut_bursts():
+    with pytest.warns(GpufpNotice, match="detector's options do not apply"):
+        gpufp.read_bursts(WRITERS["short burst"]("a", 0), labelled=False, min_snr_db=50)
+
+
 def test_ppm_needs_a_centre_frequency():
     with pytest.raises(UsageError, match="--center-frequency"):
         gpufp.extract(WRITERS["bursts"]("a", 0), "out", ppm=1)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gpufp
 from gpufp.dataset import Dataset, Options, remarks
 from tests.bulk.making import noise, save, save_sigmf
 from tests.dataset.signals import on_air, packet, spans_of, traffic
@@ -58,6 +59,12 @@ def test_a_file_or_matrix_row_of_one_burst_is_one_row(length, quiet):
     assert len(spans) == 1 and spans.start[0] <= quiet + 16 and spans.length[0] >= 0.95 * length
     assert spans.group.tolist() == ["in"]
     assert (spans_of(np.array([x, x, x])).start // len(x)).tolist() == [0, 1, 2]
+
+
+def test_weak_packets_of_a_file_each_are_all_kept():
+    x = gpufp.simulate.labelled_bursts(4, bursts=40, samples=3000, channel=gpufp.simulate.Channel(snr_db=5)).x
+    spans = spans_of(list(x))
+    assert len(spans) == len(x) and spans.length.min() > 2900 and not spans.is_detected.any()
 
 
 @pytest.mark.parametrize("length", [5000, 100_000, 600_000])
