@@ -59,7 +59,7 @@ class Pace:
         """Each is one stretch of a long input, or many short inputs."""
         share = sum(each.input.samples - each.start for each in pending) // self.threads
         searched = 1 << share.bit_length()
-        searched = min(max(searched, _CPU_SEARCHED if self.on_gpu else _LEAST_SEARCHED), self.most_searched)
+        searched = self.most_searched if self.on_gpu else min(max(searched, _LEAST_SEARCHED), self.most_searched)
         task, filled = Task([], []), 0.0
         for item, start, entry, is_growing in pending:
             # The end of a growing input must have room to look ahead of every stretch before it.
