@@ -72,7 +72,7 @@ def cluster_files(
         for name, reason in bursts.left_out.items():
             entries[name] = entries[name]._replace(why_empty=reason)
         stored.begin(manifest)
-        stored.add(Update(entries, stored=stored.write(table_of(columns, manifest.schema), stored.next_name())))
+        stored.add(Update(entries, stored.write(table_of(columns, manifest.schema), stored.next_name())))
         manifest = stored.publish()
     samples, seconds = sum(item.samples for item in dataset.inputs), time.perf_counter() - began
     return replace(JobSummary.of(path, manifest), devices=[backend.description], samples=samples, seconds=seconds)

@@ -1,4 +1,4 @@
-"""What a job works out for each row: features, or the measures from which a judge then gives verdicts."""
+"""What a job works out for each row: features, or the measures from which verdicts are made."""
 
 import os
 import tempfile
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,9 @@ from gpufp.device import Array, Backend
 from gpufp.errors import FileError, UsageError
 from gpufp.features.feature_set import FeatureSet
 from gpufp.features.pipeline import by_length
-from gpufp.jobs.judge import Judge
 from gpufp.recognition.recogniser import Recogniser, load_recogniser
 from gpufp.recognition.tracker import Measures
 from gpufp.tables.columns import measured, numbers
-from gpufp.tables.manifest import Manifest
 
 Joined = tuple[np.ndarray, dict[str, pa.Array], Measures | None]
 """Each row's status, some columns of the table, and what is for the judge."""
@@ -54,16 +52,6 @@ def _model_of(contents: bytes) -> Model:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(contents)
         return Model(file.name)
-
-
-class Computation(Protocol):
-    def compute(self, batch: RowBatch, backend: Backend) -> Any:
-        """Host arrays."""
-
-    def joined(self, results: list[Any], order: np.ndarray) -> Joined:
-        """The rows of several batches' results, in this order."""
-
-    def judge(self, manifest: Manifest) -> Judge | None: ...
 
 
 @dataclass(frozen=True)
@@ -99,14 +87,10 @@ class Features:
         columns = {name: numbers(column) for name, column in zip(self.names, values, strict=True)}
         return status, columns | {"carrier": measured(carrier)}, None
 
-    def judge(self, manifest: Manifest) -> None:
-        return None
-
 
 @dataclass(frozen=True)
 class Measuring:
     model: Model
-    threshold: float | None
 
     def compute(self, batch: RowBatch, backend: Backend) -> Measures:
         return self.model.recogniser.measure(batch.samples, batch.reception, backend)
@@ -115,5 +99,6 @@ class Measuring:
         measures = Measures.joined(results).take(order)
         return measures.status, {}, measures
 
-    def judge(self, manifest: Manifest) -> Judge:
-        return Judge(self.model.recogniser, self.threshold, manifest)
+
+Computation = Features | Measuring
+"""`compute` gives host arrays for a batch, and `joined` the rows of several batches in some order."""

@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from gpufp.dataset import Cutting, Failure, Input, refusal, remarks, source_of
 from gpufp.dataset.inputs import let_folders_win
 from gpufp.errors import FileError, GpufpNotice, GpufpWarning
+from gpufp.jobs.computations import Measuring
 from gpufp.jobs.feed import Feed, News
 from gpufp.jobs.judge import Judge
 from gpufp.jobs.ledger import Ledger, Pending, Plan
@@ -23,12 +23,6 @@ from gpufp.jobs.steps import Step, step_of
 from gpufp.tables.manifest import Entry, Manifest
 
 _SECONDS_TO_SETTLE = 3.0
-
-
-class Round(NamedTuple):
-    plan: Plan
-    can_wait: bool
-    """Whether the verdicts on its last rows can wait for the next round's rows, which are at hand."""
 
 
 class Job:
@@ -53,7 +47,8 @@ class Job:
         recipe, self.manifest, self.cutting = self.recipe, manifest, Cutting.from_dict(manifest.cutting)
         computation = recipe.computation(manifest)
         self._work = Work(self.cutting, computation, manifest.schema, recipe.placement.device, recipe.sizes.batch)
-        self._judge = computation.judge(manifest)
+        if isinstance(computation, Measuring):
+            self._judge = Judge(computation.model.recogniser, recipe.request["threshold"], manifest)
 
     def remarks(self) -> list[str]:
         """On the receiver."""
@@ -63,19 +58,19 @@ class Job:
     def holds_rows(self) -> bool:
         return bool(self._judge and len(self._judge.standing.rows))
 
-    def rounds(self) -> Generator[Round, None, None]:
+    def rounds(self) -> Generator[Plan, None, None]:
         """Give each to `steps` before asking for the next."""
         first_wait = _SECONDS_TO_SETTLE * bool(self.recipe.features and not self.manifest)
         with self._stack, closing(self.feed.rounds(set(self.entries), first_wait)) as rounds:
-            yield from filter(None, map(self._round, rounds))
+            yield from filter(None, map(self._plan, rounds))
 
-    def _round(self, news: News) -> Round | None:
+    def _plan(self, news: News) -> Plan | None:
         inputs, failures = list[Input](), list[Failure]()
         if news.sources is not None:
             inputs, failures = self._ledger.look(news.sources, self.recipe.options, self.cutting)
         if not (inputs or self.manifest or self.feed.is_live):
             raise refusal(failures)
-        self._say(GpufpWarning, (failure.message for failure in failures))
+        self._say(GpufpWarning, [failure.message for failure in failures] + [pipe.failure for pipe in news.pipes])
         is_hurried = any(pipe.is_backed_up for pipe in news.pipes)
         streams = [self._pending(pipe) for pipe in news.pipes]
         if not self.manifest:
@@ -88,17 +83,14 @@ class Job:
         for item in inputs if self.manifest and (idle := self.manifest.idle_labels) else ():
             item.folder_wins = item.mark_labels.issubset(idle)
         plan = Plan() if news.sources is None else self._ledger.plan(inputs, failures, self.cutting)
-        can_wait = is_hurried and not plan.pending and not all(pipe.has_ended for pipe in news.pipes)
+        plan.can_wait = is_hurried and not plan.pending and not all(pipe.has_ended for pipe in news.pipes)
         for pipe, pending in zip(news.pipes, streams, strict=True):
-            centres = [*filter(None, pending.input.centres)]
-            self.entries.setdefault(pipe.name, Entry("", sample_rate=pending.input.sample_rate, centres=centres))
-            if pipe.failure:
-                self._say(GpufpWarning, [message := str(pipe.failure)])
-                self.entries[pipe.name] = self.entries[pipe.name]._replace(failure=message)
+            new = Entry("", sample_rate=pending.input.sample_rate, centres=[*filter(None, pending.input.centres)])
+            self.entries[pipe.name] = self.entries.get(pipe.name, new)._replace(failure=pipe.failure)
             if pipe.has_news:
                 plan.pending.append(pending)
         self._say(GpufpNotice, remarks([each.input for each in plan.pending], self.cutting))
-        return Round(plan, can_wait)
+        return plan
 
     def _pending(self, pipe: Pipe) -> Pending:
         start, behind = self._streams.get(pipe.name, (0, 0))
@@ -109,14 +101,14 @@ class Job:
             raise FileError(pipe.name, problem)
         return Pending(item, start, None, not pipe.has_ended)
 
-    def _say(self, category: type[Warning], messages: Iterable[str]) -> None:
-        for message in messages:
+    def _say(self, category: type[Warning], messages: Iterable[str | None]) -> None:
+        for message in filter(None, messages):
             if message not in self._said:
                 self._said.add(message)
                 warnings.warn(message, category, stacklevel=2)
 
-    def steps(self, round_: Round) -> Iterator[Step]:
-        pending, placement = round_.plan.pending, self.recipe.placement
+    def steps(self, plan: Plan) -> Iterator[Step]:
+        pending, placement = plan.pending, self.recipe.placement
         if pending and self._runner is None:
             self._runner = self._stack.enter_context(open_runner(placement))
             self._pace = Pace(self.cutting, self.recipe.sizes, placement.local_backend(), self._runner.threads)
@@ -131,12 +123,12 @@ class Job:
                 for outcome in outcomes:
                     self._pace.note(outcome)
                     self.devices.add(outcome.device)
-                    self._say(GpufpWarning, filter(None, (each.failure for each in outcome.covered)))
+                    self._say(GpufpWarning, (each.failure for each in outcome.covered))
                     for item, _, stop in (each.stretch for each in outcome.covered) if streams else ():
                         if item.source.name in streams:
                             self._streams[item.source.name] = stop, self.cutting.reach(item)[0]
                     yield step_of(outcome, self.entries, self.cutting, self._judge)
-        if not (round_.can_wait or self.is_cut_short):
+        if not (plan.can_wait or self.is_cut_short):
             yield from self.flushed()
 
     def flushed(self) -> Iterator[Step]:

@@ -47,6 +47,12 @@ class Plan:
     """Those that change before the work begins. None forgets an input."""
     retracted: dict[str, int] = field(default_factory=dict)
     """For each input, the sample from which its stored rows no longer hold."""
+    can_wait: bool = False
+    """Whether the verdicts on the last rows can wait for the next round's rows, which are at hand."""
+
+    @property
+    def samples(self) -> int:
+        return sum(each.input.samples - each.start for each in self.pending)
 
 
 def _stamp(paths: Iterable[str]) -> list[int]:
@@ -155,8 +161,10 @@ class Ledger:
         """For what `look` gave."""
         plan, gone = Plan(), {name: entry for name, entry in self.entries.items() if name not in self._listed}
         for name, entry in gone.items():
-            if entry.failure:
-                plan.entries[name] = entry._replace(failure=None) if entry.done else None
+            if entry.failure and (entry.stamp or entry.done):
+                plan.entries[name] = entry._replace(failure=None)
+            elif entry.failure:
+                plan.entries[name], plan.retracted[name] = None, 0
         for name, message in failures:
             entry = self.entries.get(name) or Entry(self.path_of(self._listed[name]))
             plan.entries[name] = entry._replace(failure=message)

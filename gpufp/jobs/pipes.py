@@ -84,7 +84,7 @@ class Pipe:
         """Whether `capture` has given the last sample."""
         self.has_news = False
         """Whether its last call gave more than the one before."""
-        self.failure: FileError | None = None
+        self.failure: str | None = None
         threading.Thread(target=self._drain, daemon=True).start()
 
     def _drain(self) -> None:
@@ -98,7 +98,7 @@ class Pipe:
                         fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _READ_BYTES)
                     self._copy_from(file)
         except (OSError, ValueError) as failure:
-            self.failure = read_error(self.name, OSError(*failure.args))
+            self.failure = str(read_error(self.name, OSError(*failure.args)))
         finally:
             self.close()
 

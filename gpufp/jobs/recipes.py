@@ -140,4 +140,4 @@ def for_verdicts(given: Any, threshold: float | None, keywords: Mapping[str, Any
     model, threshold = Model(given), None if threshold is None else float(threshold)
     cutting = _cutting_of(model, options)
     request = request_of("identify", options, cutting, model=model.digest, threshold=threshold)
-    return Recipe(request, options, cutting, placement, sizes, lambda _: Measuring(model, threshold), model)
+    return Recipe(request, options, cutting, placement, sizes, lambda _: Measuring(model), model)

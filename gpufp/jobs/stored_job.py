@@ -16,7 +16,8 @@ from gpufp.dataset import Cutting, Failure, PathName, Progress, Source, check_no
 from gpufp.dataset.accounting import warn_of_reasons
 from gpufp.device import cpu_count
 from gpufp.jobs.feed import Feed
-from gpufp.jobs.job import Job, Round
+from gpufp.jobs.job import Job
+from gpufp.jobs.ledger import Plan
 from gpufp.jobs.pipes import STANDARD
 from gpufp.jobs.recipes import Recipe
 from gpufp.jobs.steps import Step, gathered
@@ -72,18 +73,21 @@ class Audience:
     progress: Progress | None = None
     on_rows: Callable[[pa.Table], None] | None = None
     samples: int = 0
+    total: int = 0
 
-    def follow(self, job: Job, round_: Round) -> Generator[Step, None, None]:
+    def follow(self, job: Job, plan: Plan) -> Generator[Step, None, None]:
         """The round's steps, whose rows are shown at once."""
-        for step in job.steps(round_):
+        self.total = self.samples + plan.samples
+        self.count(0)
+        for step in job.steps(plan):
             if self.on_rows and len(step.rows):
                 self.on_rows(step.rows)
             yield step
 
-    def count(self, samples: int, left: int) -> None:
+    def count(self, samples: int) -> None:
         self.samples += samples
         if self.progress:
-            self.progress(self.samples, self.samples + left)
+            self.progress(self.samples, self.total)
 
 
 class _Timer:
@@ -107,30 +111,28 @@ def explain_empty(manifest: Manifest, sources: Sequence[Source]) -> None:
     warn_of_reasons((name, e.why_empty) for name, e in entries if e.why_empty and (name in present or not e.path))
 
 
-def _store(job: Job, round_: Round, output: Output, audience: Audience, checkpoints: _Timer) -> int:
+def _store(job: Job, plan: Plan, output: Output, audience: Audience, checkpoints: _Timer) -> int:
     """Gives how many rows. Parts are encoded and written on threads of their own."""
 
     def write(named: tuple[Step, str]) -> tuple[Update, int]:
         step, name = named
         stored = output.write(step.rows, name) if len(step.rows) else None
-        return Update(step.entries, step.standing.stored if step.standing else dict, stored), step.samples
+        return Update(step.entries, stored, step.standing.stored if step.standing else None), step.samples
 
-    plan, rows, any_file = round_.plan, 0, any(each.entry for each in round_.plan.pending)
-    left = sum(each.input.samples - each.start for each in plan.pending)
+    rows, any_file = 0, any(each.entry for each in plan.pending)
     output.begin(None if output.manifest else job.manifest)
     for step in job.flushed() if plan.retracted else ():
         output.add(write((step, output.next_name()))[0])
-    output.retract(plan.retracted, plan.entries)
-    audience.count(0, left)
-    steps = audience.follow(job, round_)
+    output.add(*output.without(plan.retracted), Update(plan.entries))
+    steps = audience.follow(job, plan)
     named = ((step, output.next_name()) for step in (steps if job.recipe.sizes.batch else gathered(steps)))
     with closing(steps), closing(in_threads(write, named, min(cpu_count(), _MOST_WRITERS))) as updates:  # type: ignore[type-var]
         for update, samples in updates:
             output.add(update)
-            rows, left = rows + (update.stored.part.rows if update.stored else 0), left - samples
-            if left > 0 and any_file:
+            rows += update.stored.part.rows if update.stored else 0
+            audience.count(samples)
+            if any_file and audience.samples < audience.total:
                 checkpoints.run(output.checkpoint)
-            audience.count(samples, left)
     return rows
 
 
@@ -142,9 +144,9 @@ def _to_table(recipe: Recipe, feed: Feed, output: Output, audience: Audience) ->
     checkpoints, publications, has_rows = _Timer(_CHECKPOINT_SHARE), _Timer(_UPDATE_SHARE), False
     try:
         with closing(job.rounds()) as rounds:
-            for round_ in rounds:
-                if round_.plan.pending or round_.plan.entries or job.holds_rows:
-                    has_rows |= bool(_store(job, round_, output, audience, checkpoints) or round_.plan.retracted)
+            for plan in rounds:
+                if plan.pending or plan.entries or job.holds_rows:
+                    has_rows |= bool(_store(job, plan, output, audience, checkpoints) or plan.retracted)
                 is_due = has_rows or time.monotonic() > publications.last + _IDLE_SECONDS or not output.table
                 if feed.is_live and is_due and output.manifest and not job.is_cut_short:
                     publications.run(output.publish)
@@ -164,15 +166,14 @@ def _to_table(recipe: Recipe, feed: Feed, output: Output, audience: Audience) ->
 def _to_lines(recipe: Recipe, feed: Feed, audience: Audience) -> tuple[Job, Manifest | None]:
     job, statuses, emitters, heard = Job(recipe, feed), Counter[str](), Counter[str](), set[str]()
     with closing(job.rounds()) as rounds:
-        for round_ in rounds:
-            left = sum(each.input.samples - each.start for each in round_.plan.pending)
-            for step in audience.follow(job, round_):
+        for plan in rounds:
+            for step in audience.follow(job, plan):
                 sys.stdout.writelines(json_lines(step.rows))
                 sys.stdout.flush()
                 statuses.update(counts_in(step.rows, "status"))
                 emitters.update(counts_in(step.rows, "emitter"))
                 heard.update(counts_in(step.rows, "file"))
-                audience.count(step.samples, left := left - step.samples)
+                audience.count(step.samples)
     if job.manifest is None:
         return job, None
     parts = [Part("", statuses.total(), None, None, dict.fromkeys(heard, 0))]

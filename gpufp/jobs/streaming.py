@@ -97,8 +97,8 @@ def watch(
 
 def _rows(job: Job) -> Iterator[dict[str, Any]]:
     with closing(job.rounds()) as rounds:
-        for round_ in rounds:
-            for step in job.steps(round_):
+        for plan in rounds:
+            for step in job.steps(plan):
                 yield from step.rows.to_pylist()
     for remark in job.remarks():
         warnings.warn(remark, GpufpNotice, stacklevel=2)

@@ -1,6 +1,5 @@
 """What a stored table says of itself: the job that made it, how far each input has been read, and its parts."""
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -129,9 +128,3 @@ class Manifest:
         facts = {"format": f"gpufp table {self.version}", "command": self.command, "rows": self.rows}
         facts |= {"inputs": len(self.inputs), "failed": len(self.failures), "empty": len(self.empty)}
         return facts | {"statuses": self.statuses, "emitters": self.emitters, "columns": self.columns} | settings
-
-
-def recounted(counts: dict[str, int], more: dict[str, int], sign: int) -> dict[str, int]:
-    total = Counter(counts)
-    total.update({name: sign * count for name, count in more.items()})
-    return dict(sorted((+total).items()))

@@ -9,10 +9,11 @@ import json
 import os
 import secrets
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import count, takewhile
+from itertools import count, starmap, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,9 +24,9 @@ from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.storage import TEMPORARY_SUFFIX, atomic_write, writable_path, write_error
 from gpufp.tables.columns import numbers, whole_numbers
 from gpufp.tables.format_1 import LEARNED
-from gpufp.tables.manifest import Entry, Manifest, Part, recounted
+from gpufp.tables.manifest import Entry, Manifest, Part
 from gpufp.tables.manifest_file import MANIFEST, PARTIAL_SUFFIX, is_csv, manifest_path, read_manifest, write_manifest
-from gpufp.tables.parts import PART_NAME, Encoded, counts_in, decode, encode, files_in, part_name
+from gpufp.tables.parts import PART_NAME, Counted, decode, encode, files_in, part_name
 from gpufp.tables.publishing import WORK_FILES, publish, recover
 from gpufp.tables.saved import SavedTable, is_part_intact, read_bytes
 
@@ -39,9 +40,10 @@ class Update(NamedTuple):
 
     entries: Mapping[str, Entry | None]
     """None forgets an input."""
-    state: Callable[[], dict[str, Any]] = dict
-    """Gives other fields of the manifest, if this is the last step before a checkpoint."""
-    stored: Encoded | None = None
+    stored: Counted | None = None
+    state: Callable[[], dict[str, Any]] | None = None
+    """Gives other fields of the manifest. Only the last before a checkpoint is called."""
+    removed: Sequence[Counted] = ()
 
 
 def _check_holds_only_ours(folder: Path) -> None:
@@ -141,13 +143,10 @@ class Output:
             return None
         published = self.table.places() if self.table else {}
         own = [part for part in staged.parts if part.name not in published]
-        if staged.version == 1:
-            is_whole = all((self.partial / part.name).exists() for part in own)
-        else:
-            is_whole = all(is_part_intact(part, self.partial / part.name, 0, 1 << 63) for part in own)
-        if not is_whole:
-            warnings.warn(f"{self.partial}: has lost some rows, so its work is done again", GpufpWarning, stacklevel=2)
-        return staged if is_whole else None
+        if all(is_part_intact(part, self.partial / part.name, 0, 1 << 63) for part in own):
+            return staged
+        warnings.warn(f"{self.partial}: has lost some rows, so its work is done again", GpufpWarning, stacklevel=2)
+        return None
 
     @property
     def has_news(self) -> bool:
@@ -164,7 +163,6 @@ class Output:
         assert manifest is not None
         is_published = self.table is not None and manifest is self.table.manifest
         if first or is_published:
-            (self.partial / MANIFEST).unlink(missing_ok=True)
             self._sweep()
         self._serials = count(manifest.serial)
         upgraded = self._upgraded(manifest, is_published) if manifest.version == 1 else manifest
@@ -183,98 +181,95 @@ class Output:
         serial = next(self._serials)
         return part_name(int(replaced.name.split("-")[1]) if replaced else serial, serial, is_csv(self.path))
 
-    def write(self, rows: pa.Table, name: str) -> Encoded:
+    def write(self, rows: pa.Table, name: str) -> Counted:
         """Stores a part, from any thread. It counts once it is given to `add`."""
-        encoded = encode(rows, name)
+        part, contents = encode(rows, name)
         with atomic_write(self.partial / name) as temporary:
-            temporary.write_bytes(encoded.contents)
-        return encoded._replace(contents=memoryview(b""))
+            temporary.write_bytes(contents)
+        return Counted.of(part, rows)
 
-    def add(self, update: Update) -> None:
-        self._updates.append(update)
+    def add(self, *updates: Update) -> None:
+        self._updates += updates
 
     def _gathered(self) -> Manifest:
         """Takes in the updates. Ctrl-C can lose them here, but cannot count them twice."""
         assert self.manifest is not None and self._serials is not None
         manifest, updates, self._updates = self.manifest, self._updates, []
         inputs: dict[str, Any] = dict(manifest.inputs)
-        parts, statuses, emitters = [*manifest.parts], manifest.statuses, manifest.emitters
+        parts = {part.name: part for part in manifest.parts}
+        statuses, emitters, state = Counter(manifest.statuses), Counter(manifest.emitters), None
         for update in updates:
             inputs |= update.entries
+            state = update.state or state
+            for part, *counts in update.removed:
+                del parts[part.name]
+                statuses, emitters = statuses - Counter(counts[0]), emitters - Counter(counts[1])
             if stored := update.stored:
-                parts.append(stored.part)
-                statuses, emitters = recounted(statuses, stored.statuses, 1), recounted(emitters, stored.emitters, 1)
-        inputs = {name: entry for name, entry in inputs.items() if entry is not None}
-        manifest = replace(manifest, inputs=inputs, parts=parts, statuses=statuses, emitters=emitters)
-        self.manifest = replace(manifest, serial=next(self._serials), **updates[-1].state() if updates else {})
+                parts[stored.part.name] = stored.part
+                statuses.update(stored.statuses)
+                emitters.update(stored.emitters)
+        self.manifest = replace(
+            manifest,
+            inputs={name: entry for name, entry in inputs.items() if entry is not None},
+            parts=sorted(parts.values()),
+            statuses=dict(sorted(statuses.items())),
+            emitters=dict(sorted(emitters.items())),
+            serial=next(self._serials),
+            **state() if state else {},
+        )
         return self.manifest
 
     def checkpoint(self) -> None:
         if self._serials:
             write_manifest(self.partial / MANIFEST, self._gathered())
 
-    def _place_of(self, published: Mapping[str, tuple[Path, int]], part: Part) -> tuple[Path, int]:
-        return published.get(part.name) or (self.partial / part.name, 0)
+    def _places(self, manifest: Manifest) -> dict[str, tuple[Path, int]]:
+        staged = {part.name: (self.partial / part.name, 0) for part in manifest.parts}
+        return staged | self.table.places() if self.table else staged
 
-    def _rows_of(self, parts: list[Part]) -> Iterator[pa.Table]:
-        assert self.manifest is not None
-        published = self.table.places() if self.table else {}
-        for part in parts:
-            yield decode(read_bytes(*self._place_of(published, part), part.size), part.name, self.manifest.schema)
+    def _rows_of(self, manifest: Manifest, parts: Iterable[Part]) -> Iterator[tuple[Part, pa.Table]]:
+        places = self._places(manifest)
+        return ((part, decode(read_bytes(*places[part.name], part.size), part.name, manifest.schema)) for part in parts)
 
-    def retract(self, starts: Mapping[str, int], entries: Mapping[str, Entry | None]) -> None:
-        """Takes out these inputs' rows from these samples on, and notes the `entries` that say so."""
-        if not (starts or entries):
-            return
-        manifest = self._gathered()
-        touched = [
-            part
-            for part in manifest.parts
-            if any(part.last_starts[name] >= starts[name] for name in starts.keys() & part.last_starts.keys())
-        ]
-        parts, statuses, emitters = {part.name: part for part in manifest.parts}, manifest.statuses, manifest.emitters
-        for part, rows in zip(touched, self._rows_of(touched), strict=True):
+    def without(self, starts: Mapping[str, int]) -> Iterator[Update]:
+        """The updates that take out these inputs' rows from these samples on."""
+
+        def is_touched(part: Part) -> bool:
+            return any(part.last_starts[name] >= starts[name] for name in starts.keys() & part.last_starts.keys())
+
+        for part, rows in self._rows_of(now := self._gathered(), filter(is_touched, now.parts)) if starts else ():
             names, files = files_in(rows)
             stays = whole_numbers(rows["start"]) < np.array([starts.get(name, 1 << 62) for name in names])[files]
-            gone = rows.take(numbers(np.flatnonzero(~stays)))
-            statuses = recounted(statuses, counts_in(gone, "status"), -1)
-            emitters = recounted(emitters, counts_in(gone, "emitter"), -1)
-            if stays.any():
-                parts[part.name] = self.write(rows.take(numbers(np.flatnonzero(stays))), self.next_name(part)).part
-            else:
-                del parts[part.name]
-        inputs = {name: entry for name, entry in {**manifest.inputs, **entries}.items() if entry is not None}
-        self.manifest = replace(manifest, inputs=inputs, parts=[*parts.values()], statuses=statuses, emitters=emitters)
+            kept = self.write(rows.take(numbers(np.flatnonzero(stays))), self.next_name(part)) if stays.any() else None
+            yield Update({}, kept, removed=[Counted.of(part, rows)])
 
     def _compacted(self, manifest: Manifest) -> Manifest:
         """A table that grows a little at a time must not become a part for each step. An empty one has one part."""
         small = [*takewhile(lambda part: (part.size or 0) < _SMALL_BYTES, reversed(manifest.parts))][::-1]
         if manifest.parts and not (manifest.base and len(small) > _MOST_SMALL_PARTS):
             return manifest
-        rows = pa.concat_tables([manifest.schema.empty_table(), *self._rows_of(small)]).combine_chunks()
-        joined = self.write(rows, self.next_name(*small[:1])).part
-        assert self._serials is not None
-        kept = manifest.parts[: len(manifest.parts) - len(small)]
-        return replace(manifest, parts=[*kept, joined], serial=next(self._serials))
+        old = [*self._rows_of(manifest, small)]
+        rows = pa.concat_tables([manifest.schema.empty_table(), *(rows for _, rows in old)])
+        self.add(Update({}, self.write(rows, self.next_name(*small[:1])), removed=[*starmap(Counted.of, old)]))
+        return self._gathered()
 
     def publish(self) -> Manifest:
         if self.table and not self.has_news:
             return self.table.manifest
         self.begin()
-        manifest, table = self._compacted(self._gathered()), self.table
-        if table is None and self.path.is_dir():
+        manifest = self._compacted(self._gathered())
+        if self.table is None and self.path.is_dir():
             _check_holds_only_ours(self.path)
-        if table and table.manifest.parts == manifest.parts:
+        if self.table and self.table.manifest.parts == manifest.parts:
             write_manifest(manifest_path(self.path), manifest)
         else:
-            published = table.places() if table else {}
-            manifest = publish(manifest, lambda part: self._place_of(published, part), self.partial, self.path)
+            manifest = publish(manifest, self._places(manifest), self.partial, self.path)
         self._serials, self.table, self.manifest = None, SavedTable(self.path, manifest), manifest
-        (self.partial / MANIFEST).unlink(missing_ok=True)
         self._sweep()
         return manifest
 
     def _sweep(self) -> None:
-        for entry in self.partial.iterdir():
+        """The checkpoint goes first, so that it never lists a part that has gone."""
+        for entry in sorted(self.partial.iterdir(), key=lambda entry: entry.name != MANIFEST):
             if entry.name != _LOCK:
                 entry.unlink()

@@ -17,11 +17,14 @@ from gpufp.tables.manifest import Part
 PART_NAME = re.compile(r"part-(\d+)-\d+\.(parquet|csv)")
 
 
-class Encoded(NamedTuple):
+class Counted(NamedTuple):
     part: Part
-    contents: memoryview
     statuses: dict[str, int]
     emitters: dict[str, int]
+
+    @classmethod
+    def of(cls, part: Part, rows: pa.Table) -> "Counted":
+        return cls(part, counts_in(rows, "status"), counts_in(rows, "emitter"))
 
 
 def part_name(place: int, serial: int, as_csv: bool) -> str:
@@ -45,7 +48,7 @@ def csv_header(schema: pa.Schema) -> bytes:
     return stream.getvalue()
 
 
-def encode(rows: pa.Table, name: str) -> Encoded:
+def encode(rows: pa.Table, name: str) -> tuple[Part, memoryview]:
     sink = pa.BufferOutputStream()
     if name.endswith(".csv"):
         write_csv(sink, [iso_datetimes(rows)])
@@ -64,7 +67,7 @@ def encode(rows: pa.Table, name: str) -> Encoded:
     last = np.zeros(len(names), np.int64)
     np.maximum.at(last, files, whole_numbers(rows["start"]))
     part = Part(name, len(rows), len(contents), zlib.crc32(contents), dict(zip(names, last.tolist(), strict=True)))
-    return Encoded(part, contents, counts_in(rows, "status"), counts_in(rows, "emitter"))
+    return part, contents
 
 
 def _with_all(rows: pa.Table, schema: pa.Schema, columns: Sequence[str] | None) -> pa.Table:

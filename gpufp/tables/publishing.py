@@ -3,13 +3,13 @@
 import ctypes
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from gpufp.storage import atomic_write
 from gpufp.tables.format_1 import LEARNED
-from gpufp.tables.manifest import Manifest, Part
+from gpufp.tables.manifest import Manifest
 from gpufp.tables.manifest_file import MANIFEST, is_csv, manifest_path, write_manifest
 from gpufp.tables.parts import PART_NAME, csv_header
 from gpufp.tables.saved import read_bytes
@@ -18,28 +18,28 @@ _ROWS, _MANIFEST, _ASIDE = WORK_FILES = "_next", "_next.json", "_earlier"
 _WORKING_FOLDER, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE.
 
 
-def publish(manifest: Manifest, place_of: Callable[[Part], tuple[Path, int]], partial: Path, table: Path) -> Manifest:
+def publish(manifest: Manifest, places: Mapping[str, tuple[Path, int]], partial: Path, table: Path) -> Manifest:
     """Builds the revision in `partial`, and then puts it at `table`. Gives its manifest as stored."""
     rows = partial / _ROWS
     if is_csv(table):
         with atomic_write(rows) as temporary, temporary.open("wb") as file:
             file.write(csv_header(manifest.schema))
-            file.writelines(read_bytes(*place_of(part), part.size) for part in manifest.parts)
+            file.writelines(read_bytes(*places[part.name], part.size) for part in manifest.parts)
         files = [rows]
     else:
         rows.mkdir()
         others = [entry for entry in table.iterdir() if not _is_stored(entry.name)] if manifest.base else []
-        files = [place_of(part)[0] for part in manifest.parts]
+        files = [places[part.name][0] for part in manifest.parts]
         for path in files + others:
             _link(path, rows / path.name)
     manifest = replace(manifest, written=max(path.stat().st_mtime_ns for path in files))
     write_manifest(partial / _MANIFEST if is_csv(table) else rows / MANIFEST, manifest)
 
-    if table.exists() and (table.is_dir() or rows.is_dir()) and not _exchanged(rows, table):
+    if not (table.exists() and (table.is_dir() or rows.is_dir())):
+        rows.replace(table)
+    elif not _exchanged(rows, table):
         table.rename(partial / _ASIDE)
         rows.rename(table)
-    elif not table.exists() or not (table.is_dir() or rows.is_dir()):
-        rows.replace(table)
     recover(partial, table)
     return manifest
 

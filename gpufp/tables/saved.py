@@ -80,7 +80,7 @@ def read_bytes(path: Path, offset: int, size: int | None) -> bytes:
 
 
 def is_part_intact(part: Part, path: Path, offset: int, written: int) -> bool:
-    if not path.is_file() or (not offset and path.stat().st_size != part.size):
+    if not path.is_file() or (not offset and part.size not in (None, path.stat().st_size)):
         return False
     return path.stat().st_mtime_ns <= written or zlib.crc32(read_bytes(path, offset, part.size)) == part.crc
 
