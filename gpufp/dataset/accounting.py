@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from gpufp.bursts import DetectionSettings
 from gpufp.captures.problems import listed
 from gpufp.dataset.cutting import Cutting
-from gpufp.dataset.finding import Search, host_reader, searches
+from gpufp.dataset.finding import Search, searches
 from gpufp.dataset.inputs import Input
 from gpufp.dataset.spans import Spans
 from gpufp.device import CPU
@@ -40,18 +39,11 @@ def warn_of_reasons(reasons: Iterable[tuple[str, str]]) -> None:
 
 def _is_endless(item: Input, cutting: Cutting) -> bool:
     """From the search, unless that is still to come or was a worker's."""
-    if (
-        not item.never_stops
-        and cutting.cut == "auto"
-        and not item.is_live
-        and item.longest_piece > cutting.detection.longest
-    ):
-        with suppress(FileError):
-            capture = item.capture()
-            floor, ceiling, _ = capture.pieces[int((capture.pieces.stops - capture.pieces.starts).argmax())]
-            if not capture.pieces.are_rows:
-                search = Search(item, capture, cutting, CPU, partial(host_reader, capture))
-                search.never_stops(floor, min(ceiling, item.samples), Spans.of())
+    is_long = cutting.cut == "auto" and not item.is_live and item.longest_piece > cutting.detection.longest
+    with suppress(FileError):
+        if is_long and not item.never_stops and not (pieces := item.capture().pieces).are_rows:
+            floor, ceiling, _ = pieces[int((pieces.stops - pieces.starts).argmax())]
+            Search(item, cutting, CPU).never_stops(floor, min(ceiling, item.samples), Spans.of())
     return any(item.never_stops.values())
 
 

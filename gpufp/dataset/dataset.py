@@ -100,10 +100,8 @@ class Dataset:
             item = self.inputs[number]
             stop = min(start + _LOOK, item.samples)
             parts[number, start] = cutter.find([Stretch(item, start, stop)])
-            found, searched = (
-                found + len(parts[number, start]),
-                searched + (stop - start) * searches(item, self.cutting),
-            )
+            found += len(parts[number, start])
+            searched += (stop - start) * searches(item, self.cutting)
             if searched >= MOST_SEARCHED or (searched >= _LEAST_SEARCHED and found >= enough):
                 break
         self._note(cutter.failures)
@@ -115,8 +113,7 @@ class Dataset:
         has_bands = cutting.cut != "fixed" and any(item.is_marked or searches(item, cutting) for item in self.inputs)
         spans = replace(self, failures=[]).sample(backend, 64) if has_bands else Spans.of()
         if len(spans):
-            asked = Asked(cutting.segment, decimate or (cutting.decimate if cutting.decimate > 1 else None))
-            return replace(self, cutting=learned(cutting, spans, asked)[0])
+            return replace(self, cutting=learned(cutting, spans, Asked(decimate=decimate))[0])
         return self.as_given()
 
     def as_given(self, lead: int = 0) -> Self:

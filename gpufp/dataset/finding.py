@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from gpufp.bursts import Bursts, DetectionSettings, Reader, detect, receiver_dc, settled
+from gpufp.bursts import Bursts, DetectionSettings, detect, receiver_dc, settled
 from gpufp.captures import Capture
 from gpufp.dataset import steady
 from gpufp.dataset.cutting import Cutting, rate_ratio
 from gpufp.dataset.inputs import Input
-from gpufp.dataset.marks import marked_spans, named, reconciled, to_piece_ends, within_pieces
+from gpufp.dataset.marks import counted_from, marked_spans, named, reconciled, to_piece_ends, within_pieces
 from gpufp.dataset.spans import Spans, Stretch
-from gpufp.device import CPU, Backend
+from gpufp.device import CPU, Array, Backend
 
 _PROBED = 1 << 21
 # A piece this short has no quiet time to measure DC in.
@@ -56,19 +57,22 @@ def cut_bursts(inputs: Sequence[Input]) -> Spans:
     return Spans.of(len(inputs), input=inputs, **columns)
 
 
-def host_reader(capture: Capture, floor: int) -> Reader:
-    return lambda start, stop: capture[floor + start : floor + stop]
-
-
 @dataclass(frozen=True)
 class Search:
-    """Of one input. `reader_from(floor)` gives its samples on the device, counted from `floor`."""
+    """Of one input. `held` gives samples that are on the device already, or None."""
 
     item: Input
-    capture: Capture
     cutting: Cutting
     backend: Backend
-    reader_from: Callable[[int], Reader]
+    held: Callable[[Input, int, int], Array | None] = lambda *_: None
+
+    @cached_property
+    def capture(self) -> Capture:
+        return self.item.capture()
+
+    def _read(self, floor: int, start: int, stop: int) -> Array:
+        samples = self.held(self.item, floor + start, floor + stop)
+        return self.capture.read_to(self.backend, floor + start, floor + stop) if samples is None else samples
 
     def spans(self, start: int, stop: int) -> Spans:
         """Those that start in [start, stop), in order."""
@@ -109,9 +113,7 @@ class Search:
         first = -(-np.maximum(start - pieces.floor, 0) // stride)
         counts = np.maximum(np.minimum(-(-(stop - pieces.floor) // stride), pieces.length // stride) - first, 0)
         spans = pieces.take(np.repeat(np.arange(len(pieces)), counts))
-        starts = (
-            spans.start + (np.arange(len(spans)) + np.repeat(first - (np.cumsum(counts) - counts), counts)) * stride
-        )
+        starts = spans.start + counted_from(first, counts) * stride
         return replace(spans, start=starts, onset=starts, length=np.full(len(spans), stride))
 
     def _bursts(self, start: int, stop: int) -> tuple[Spans, Spans]:
@@ -165,11 +167,9 @@ class Search:
         return detection.min_snr_db <= usual or not len(unlimited._detected(floor, ceiling, floor, ceiling))
 
     def _detected(self, floor: int, ceiling: int, start: int, stop: int) -> Spans:
-        window = max(start, floor) - floor, min(stop, ceiling) - floor
-        settings = self.cutting.detection, self.item.sample_rate
-        return self._of(
-            detect(self.reader_from(floor), ceiling - floor, *window, self.backend, *settings), floor, ceiling
-        )
+        window, read = (max(start, floor) - floor, min(stop, ceiling) - floor), partial(self._read, floor)
+        bursts = detect(read, ceiling - floor, *window, self.backend, self.cutting.detection, self.item.sample_rate)
+        return self._of(bursts, floor, ceiling)
 
     def settled(self, start: int) -> tuple[Spans, int]:
         """Of a growing input: the spans from `start` that more samples cannot change, and where the next begin."""
@@ -183,7 +183,7 @@ class Search:
         if not searches(item, cutting) or item.is_marked or start < floor or may_be_whole:
             return self.spans(start, stop) if stop > start else Spans.of(), stop
         settings = cutting.detection, item.sample_rate
-        bursts, end = settled(self.reader_from(floor), item.samples - floor, start - floor, self.backend, *settings)
+        bursts, end = settled(partial(self._read, floor), item.samples - floor, start - floor, self.backend, *settings)
         spans = self._of(bursts, floor, item.samples)
         # A row can run on a little past its burst.
         is_short = spans.start + np.minimum(2 * spans.length, cutting.longest_row(item)) > item.samples
@@ -191,9 +191,7 @@ class Search:
         return self._with_names(spans.take(spans.start < stop)), stop
 
     def _of(self, bursts: Bursts, floor: int, ceiling: int) -> Spans:
-        columns = {
-            name: getattr(bursts, name) for name in ("length", "frequency", "bandwidth", "snr_db", "dc", "modulation")
-        }
+        columns = {name: column for name, column in vars(bursts).items() if name != "start"}
         is_complete = (bursts.start > 0) & (bursts.start + bursts.length < ceiling - floor)
         columns |= {"duration": np.where(is_complete, bursts.length, np.nan), "is_detected": True}
         return to_piece_ends(self.item, self.capture, bursts.start + floor, **columns)
@@ -203,7 +201,7 @@ class Search:
         lacks = ~spans.is_detected & (pieces > _TOO_SHORT_FOR_DC) & (spans.length < 0.8 * pieces)
         for floor in np.unique(spans.floor[lacks]).tolist():
             rows = np.arange(*spans.floor.searchsorted((floor, floor + 1)))
-            rows, read = rows[lacks[rows]], host_reader(self.capture, floor)
+            rows, read = rows[lacks[rows]], partial(Search(self.item, self.cutting, CPU)._read, floor)
             spans.dc[rows] = receiver_dc(read, int(pieces[rows[0]]), spans.start[rows] - floor, CPU)
         return spans
 

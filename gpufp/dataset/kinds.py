@@ -1,5 +1,6 @@
 """Tells which kind of burst a span is, and where it lies in that kind's terms."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from gpufp.dataset import steady
 from gpufp.dataset.cutting import DEFAULT_SEGMENT, Cutting, rate_ratio
 from gpufp.dataset.spans import Spans
+from gpufp.errors import FileError
 from gpufp.recognition.reception import NO_KIND
 
 CHANNEL_REACH = 0.2
@@ -39,29 +41,27 @@ def distances(points: np.ndarray, typical: np.ndarray) -> np.ndarray:
 def with_bands(spans: Spans, which: np.ndarray) -> Spans:
     frequency, bandwidth = spans.frequency.copy(), spans.bandwidth.copy()
     for row in np.flatnonzero(which).tolist():
-        span = int(spans.start[row]), int(spans.start[row] + spans.length[row])
-        frequency[row], bandwidth[row] = steady.band_of(spans.input[row].capture(), *span)
+        # What cannot be read fails again when its row is, and is noted then.
+        with suppress(FileError):
+            span = int(spans.start[row]), int(spans.start[row] + spans.length[row])
+            frequency[row], bandwidth[row] = steady.band_of(spans.input[row].capture(), *span)
     return replace(spans, frequency=frequency, bandwidth=bandwidth)
 
 
 def with_kinds(spans: Spans, cutting: Cutting) -> Spans:
     """A span is of the nearest kind within reach, or else of the kind that takes spans as they are given."""
-    found = [number for number, kind in enumerate(cutting.kinds) if kind.typical]
+    found = {number: kind for number, kind in enumerate(cutting.kinds) if kind.typical}
+    given = next((number for number in range(len(cutting.kinds)) if number not in found), NO_KIND)
     if not found or cutting.cut == "fixed":
-        given = next((number for number, kind in enumerate(cutting.kinds) if not kind.typical), 0)
-        return replace(spans, kind=np.full(len(spans), given))
-    given = next((number for number, kind in enumerate(cutting.kinds) if not kind.typical), NO_KIND)
+        return replace(spans, kind=np.full(len(spans), max(given, 0)))
     if cutting.uniform:
-        is_long = spans.length > 2 * DEFAULT_SEGMENT
-        spans = with_bands(spans, np.isnan(spans.bandwidth) & (is_long | (given == NO_KIND)))
-    by_rate = {rate: signatures(spans, rate) for rate in {cutting.kinds[number].sample_rate for number in found}}
-    kinds = [cutting.kinds[number] for number in found]
-    apart = np.array([distances(by_rate[k.sample_rate], np.array(k.typical, float)).min(axis=1) for k in kinds])
+        spans = with_bands(spans, np.isnan(spans.bandwidth) & ((spans.length > 2 * DEFAULT_SEGMENT) | (given < 0)))
+    points = {rate: signatures(spans, rate) for rate in {kind.sample_rate for kind in found.values()}}
+    apart = np.array([distances(points[k.sample_rate], np.array(k.typical, float)).min(axis=1) for k in found.values()])
     # Only the detector's own measures are sure enough to make a stranger.
-    is_near = (apart.min(axis=0) <= _REACH) | (cutting.converts & np.isnan(spans.snr_db) & (given == NO_KIND))
-    return replace(
-        spans, kind=np.where(is_near & np.isfinite(spans.bandwidth), np.array(found)[apart.argmin(0)], given)
-    )
+    is_near = (apart.min(axis=0) <= _REACH) | (cutting.converts & np.isnan(spans.snr_db) & (given < 0))
+    nearest = np.array(list(found))[apart.argmin(axis=0)]
+    return replace(spans, kind=np.where(is_near & np.isfinite(spans.bandwidth), nearest, given))
 
 
 def offsets(spans: Spans, rate: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -117,7 +117,9 @@ def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Span
     is_given = np.isnan(spans.bandwidth)
     if cutting.uniform and cutting.cut != "fixed" and is_given.any():
         is_long = np.median(spans.length[is_given]) > 2 * DEFAULT_SEGMENT
-        spans = with_bands(spans, is_given & (is_long or is_given.mean() < 0.25))
+        # Labels that the detector missed join those that it saw.
+        is_missed = (spans.length < spans.ceiling - spans.floor) & ~is_given.all()
+        spans = with_bands(spans, is_given & (is_missed | is_long | (is_given.mean() < 0.25)))
     senders = numbered(spans.label if asked.labelled else spans.input)
     weights = _weights(spans, senders, asked.labelled)
 
@@ -131,7 +133,9 @@ def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Span
         is_enough = (shares >= _LEAST_SHARE) & (counts > 1) if asked.labelled else shares >= _LEAST_SHARE / 20
         return numbers, shares * (is_enough | (shares == shares.max(axis=1, keepdims=True)))
 
-    kinds = _candidates(spans, weights)
+    # Where the detector measured some of a sender's bursts, rougher measures found no kinds of their own.
+    is_rough = np.isnan(spans.snr_db) & (np.bincount(senders, np.isfinite(spans.snr_db)) > 0)[senders]
+    kinds = _candidates(spans, weights * ~is_rough)
     totals = sorted_into(kinds)[1].sum(axis=0)
     kinds = [kinds[number] for number in np.argsort(-totals, kind="stable")[:MOST_KINDS] if totals[number]]
     numbers, shares = sorted_into(kinds)

@@ -13,6 +13,11 @@ _MOST_OF_IT = 0.7
 """A label is about one burst if that burst fills this much of it."""
 
 
+def counted_from(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many whole numbers from each first one, end to end."""
+    return np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+
+
 def to_piece_ends(item: Input, capture: Capture, starts: np.ndarray, **columns: object) -> Spans:
     """Spans from each start to the end of its piece."""
     pieces = capture.pieces
@@ -41,7 +46,7 @@ def _overlaps(marks: Spans, spans: Spans) -> tuple[np.ndarray, np.ndarray, np.nd
     first = np.maximum.accumulate(spans.stop).searchsorted(marks.start, "right")
     counts = np.maximum(spans.start.searchsorted(marks.stop) - first, 0)
     mark = np.repeat(np.arange(len(marks)), counts)
-    span = np.arange(len(mark)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    span = counted_from(first, counts)
     shared = np.minimum(marks.stop[mark], spans.stop[span]) - np.maximum(marks.start[mark], spans.start[span])
     apart = (
         np.abs(marks.frequency[mark] - spans.frequency[span])
@@ -93,7 +98,9 @@ def reconciled(marks: Spans, bursts: Spans, segments: Spans, longest: int, adopt
 
     rows, others = within_pieces(marks.take(is_row)), marks.take(~is_row)
     if len(bursts):
-        rows = _measured(rows, bursts.take(own[is_row]), own[is_row] >= 0, adopts_bands)
+        # Close bursts that the detector joined tell nothing of each.
+        is_alone = np.bincount(own + 1)[own + 1] == 1
+        rows = _measured(rows, bursts.take(own[is_row]), ((own >= 0) & is_alone)[is_row], adopts_bands)
     is_free = np.bincount(_overlaps(rows, segments)[1], minlength=len(segments)) == 0
     return Spans.join([rows, named(bursts.take(is_spare), others, 0.5), named(segments.take(is_free), others, 1)])
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gpufp.batching import shrinking_batches
-from gpufp.bursts import Reader, downconvert
+from gpufp.bursts import downconvert, reach
 from gpufp.dataset.cutting import Cutting
 from gpufp.dataset.finding import Search, cut_bursts, is_cut_burst, searches
 from gpufp.dataset.inputs import Failure, Input, failure_of
@@ -71,53 +71,37 @@ class Cutter:
 
     def find(self, stretches: Sequence[Stretch]) -> Spans:
         """The spans that start in the stretches, in their order, each with its kind."""
-        self._hold(
-            [stretch for stretch in stretches if self.backend.has_kernels and searches(stretch.input, self.cutting)]
-        )
+        self._hold(stretches)
         parts: list[Spans] = []
         for are_cut, some in groupby(stretches, partial(is_cut_burst, cutting=self.cutting)):
             run = list(some)
             parts += [cut_bursts([stretch.input for stretch in run])] if are_cut else map(self._search, run)
-        spans = Spans.join(parts)
-        try:
-            return with_kinds(spans, self.cutting)
-        except FileError:
-            return Spans.join([self._with_kinds(spans.take(rows)) for _, rows in spans.by_input()])
+        return with_kinds(Spans.join(parts), self.cutting)
 
     def find_settled(self, item: Input, start: int) -> tuple[Spans, int]:
         """The spans from `start` of a growing input that more samples cannot change, and where the next begin."""
         try:
-            search = Search(item, item.capture(), self.cutting, self.backend, partial(self._reader, item))
-            spans, stop = search.settled(start)
-            return with_kinds(spans, self.cutting), stop
+            spans, stop = Search(item, self.cutting, self.backend).settled(start)
         except FileError as failure:
             self.failures.append(failure_of(item.source, failure))
             return Spans.of(), start
-
-    def _with_kinds(self, spans: Spans) -> Spans:
-        try:
-            return with_kinds(spans, self.cutting)
-        except FileError as failure:
-            self.failures.append(failure_of(spans.input[0].source, failure))
-            return Spans.of()
+        return with_kinds(spans, self.cutting), stop
 
     def _search(self, stretch: Stretch) -> Spans:
-        item, start, stop = stretch
         try:
-            return Search(item, item.capture(), self.cutting, self.backend, partial(self._reader, item)).spans(
-                start, stop
-            )
+            return Search(stretch.input, self.cutting, self.backend, self.held).spans(stretch.start, stretch.stop)
         except FileError as failure:
-            self.failures.append(failure_of(item.source, failure))
+            self.failures.append(failure_of(stretch.input.source, failure))
             return Spans.of()
 
-    def _hold(self, stretches: list[Stretch]) -> None:
+    def _hold(self, stretches: Sequence[Stretch]) -> None:
         self._loaded, self._held = None, {}
-        stretches = [stretch for stretch in stretches if stretch.input.sample_type == stretches[0].input.sample_type]
+        stretches = [each for each in stretches if self.backend.has_kernels and searches(each.input, self.cutting)]
+        stretches = [each for each in stretches if each.input.sample_type == stretches[0].input.sample_type]
         if not stretches:
             return
         inputs, starts, stops = (np.array(column) for column in zip(*stretches, strict=True))
-        behind, ahead = np.array([self.cutting.reach(item) for item in inputs]).T
+        behind, ahead = np.array([reach(self.cutting.detection, item.sample_rate) for item in inputs]).T
         firsts, ends = np.maximum(starts - behind, 0), np.minimum(stops + ahead, [item.samples for item in inputs])
         if (ends - firsts).sum() <= room_for_samples(self.backend):
             # What fails here fails again when it is read by itself, and is noted then.
@@ -131,15 +115,6 @@ class Cutter:
         if self._loaded is None or start < first or stop > end:
             return None
         return self._loaded.samples[offset + start - first : offset + stop - first]
-
-    def _reader(self, item: Input, floor: int) -> Reader:
-        def read(start: int, stop: int) -> Array:
-            start, stop = floor + start, floor + stop
-            if (samples := self.held(item, start, stop)) is not None:
-                return samples
-            return item.capture().read_to(self.backend, start, stop)
-
-        return read
 
     def read(self, spans: Spans, most_rows: int | None = None) -> Iterator[RowBatch]:
         """Every row that can be read, in as few batches as memory allows, in no particular order."""

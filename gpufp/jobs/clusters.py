@@ -64,7 +64,7 @@ def cluster_files(
         manifest = Manifest(request=request, cutting=bursts.cutting.to_dict(), notes={"clustering": facts})
 
         x, y = (measured(axis, np.float32) for axis in np.array(found.coordinates).T)
-        columns = span_columns(bursts.rows.spans, status_codes(found.status), bursts.rows.is_clipped)
+        columns = span_columns(bursts.spans, status_codes(found.status), bursts.is_clipped)
         columns |= {"cluster": numbers(np.array(found.labels, np.int64)), "x": x, "y": y}
         columns["carrier"] = measured(np.array(found.carriers))
         for name, message in bursts.failures:

@@ -66,8 +66,8 @@ def evaluate_files(
 
 
 def _check_apart(learned: Gathered, tested: Gathered) -> None:
-    seen = dict(zip(digests(learned.rows), learned.files.tolist(), strict=True))
-    for digest, name in zip(digests(tested.rows), tested.files.tolist(), strict=True):
+    seen = dict(zip(digests(learned), learned.files.tolist(), strict=True))
+    for digest, name in zip(digests(tested), tested.files.tolist(), strict=True):
         if digest and digest in seen:
             twice = f"is both an input and in --test, as {seen[digest]} has the same bursts"
             raise FileError(name, f"{twice}, which would flatter the model. Keep the two apart")

@@ -29,7 +29,6 @@ from gpufp.dataset.recordings import without_copies, without_token_recordings
 from gpufp.dataset.selection import Selection
 from gpufp.device import Backend, select_backend
 from gpufp.errors import GpufpNotice, UsageError, check_whole
-from gpufp.recognition.reception import Reception
 
 MOST_SAMPLES = 1 << 30
 """The most that are held in memory: 8 GiB of IQ."""
@@ -37,22 +36,17 @@ _LONGEST_TRANSIENT = 1 << 20
 
 
 @dataclass(frozen=True)
-class Gathered:
-    """Bursts in memory, in the order of their files and starts."""
+class Gathered(Excerpts):
+    """Bursts in memory, in the order of their files and starts. `reception` has their kinds, frequencies and rates."""
 
-    x: np.ndarray | list[np.ndarray]
-    """[bursts, samples], or a list if their lengths differ."""
     labels: np.ndarray
     groups: np.ndarray
     files: np.ndarray
     starts: np.ndarray
-    reception: Reception
-    """Each burst's kind, frequency and rate, for `fit`, `identify`, `evaluate` and `cluster`."""
     cutting: Cutting
     failures: list[Failure]
     left_out: dict[str, str]
     """Why each of the other inputs that gave no burst did not."""
-    rows: Excerpts
 
 
 def model_of(model: Any, device: str) -> Any:
@@ -128,8 +122,10 @@ def gather(
     rows = without_copies(rows) if labelled else rows
     labels, groups = np.array(rows.spans.label.tolist()), rows.spans.group.astype(str)
     groups = without_token_recordings(labels, groups) if labelled else groups
-    columns = labels, groups, rows.spans.files.astype(str), rows.spans.start, rows.reception
-    return Gathered(rows.x, *columns, cutting, dataset.failures, chosen.left_out, rows)
+    columns = labels, groups, rows.spans.files.astype(str), rows.spans.start
+    return Gathered(
+        rows.spans, rows.x, rows.is_clipped, rows.reception, *columns, cutting, dataset.failures, chosen.left_out
+    )
 
 
 def read_bursts(

@@ -92,8 +92,8 @@ def outcome(job, folder, model, **options):
     return (
         [row.tobytes() for row in bursts.x],
         bursts.labels.tolist(),
-        bursts.rows.spans.hertz(),
-        bursts.rows.spans.length.tolist(),
+        bursts.spans.hertz(),
+        bursts.spans.length.tolist(),
         known,
     )
 

@@ -14,6 +14,7 @@ from gpufp.errors import GpufpWarning
 from gpufp.jobs.gathering import gather
 from tests.bulk.making import noise, save
 from tests.dataset.signals import on_air, packet, traffic
+from tests.plot.scenes import record
 
 TUNING = {"sample_rate": 1e6, "center_frequency": 4e8}
 WIDE, NARROW = {"length": 1500, "symbol": 4}, {"length": 20_000, "symbol": 100, "every": 40_000}
@@ -85,6 +86,11 @@ def test_a_table_of_narrow_bursts_keeps_their_carriers():
     model = gpufp.train("features", device="cpu").model
     later = gpufp.read_bursts("later", like=model, device="cpu")
     assert "".join(model.identify(later.x, later.reception).nearest) == "aaaaabbbbb"
+
+
+def test_like_bursts_are_one_kind_whichever_of_them_the_detector_parts():
+    bursts = gpufp.read_bursts(record("a", ["alpha", "beta"] * 24), labelled=False, device="cpu")
+    assert bursts.reception.kind.tolist() == [0] * 48 and bursts.x.shape[1] * bursts.cutting.kinds[0].decimation >= 192
 
 
 def test_a_cutting_survives_json(band):

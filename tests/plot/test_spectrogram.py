@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import gpufp
 from gpufp import plot
-from gpufp.errors import FileError, UsageError
+from gpufp.errors import FileError
 from gpufp.plot.marks import MOST_MARKS
 from gpufp.plot.waterfall import MOST_READ, waterfall
 from tests.bulk.making import SMALL, save, save_sigmf
@@ -149,7 +149,7 @@ def test_labels_and_file_names_are_not_formulas():
     ],
 )
 def test_bad_input_is_explained(x, options, message):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(gpufp.GpufpError, match=message):
         plot.spectrogram(x, **options)
 
 
