@@ -8,6 +8,7 @@ import argparse
 import os
 import resource
 import time
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
@@ -23,6 +24,7 @@ from benchmarks.measuring import print_markdown
 from benchmarks.recognition_data import LAST_EARLY_FILE, MODULATIONS, NOISES, SETTINGS, addressed, lora, moved, tyres
 from gpufp import Fingerprinter, cluster, evaluate, identify, train, vote
 from gpufp.device import CPU, cpu_count
+from gpufp.errors import GpufpNotice
 from gpufp.jobs.clusters import cluster_files
 from gpufp.simulate import Channel, labelled_bursts, make_emitters
 from gpufp.tables.saved import open_table
@@ -350,6 +352,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(REAL | SIMULATED))
     names = parser.parse_args().trials or [name for name in REAL | SIMULATED if name not in ("network", "thousands")]
+    warnings.simplefilter("ignore", GpufpNotice)
     if strange := set(names) - set(REAL | SIMULATED):
         parser.error(f"no trial is named {strange.pop()}")
     for name in names:

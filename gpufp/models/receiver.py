@@ -15,6 +15,8 @@ from gpufp.models.posterior import known_odds
 _SAMPLED, _GUESSING, _GUESSES = 48, 16, 96
 _PRICE = 3.0
 """The log odds against any shift. A large one costs more, as there are more of them to fit by chance."""
+_WARY = 0.1
+"""Most bursts are known emitters', but that says less of transmitters, which are what is counted here."""
 _FEWEST_WITNESSES, _FEWEST_WITHIN_A_RUN = 2, 3
 _STRETCHES = (512, 128, 24)
 """Rows over which a shift of their own is looked for, where the common one leaves them unexplained."""
@@ -75,7 +77,7 @@ def find_shift(heard: Heard, known: Carriers, current: float, fewest: int = _FEW
     def merits(shifts: np.ndarray) -> np.ndarray:
         moved = np.minimum(np.abs(shifts - current), np.abs(shifts))
         price = _PRICE * (moved > 0) + np.log1p(moved / drift) + (shifts != current) * 1e-6
-        return np.log1p(heard.odds(known, shifts[:, None, None]).sum(axis=2)) @ weights - price
+        return np.log1p(_WARY * heard.odds(known, shifts[:, None, None]).sum(axis=2)) @ weights - price
 
     def refined(shift: float) -> tuple[float, int]:
         """With the number of emitters that bear it out."""
@@ -100,7 +102,9 @@ def find_shift(heard: Heard, known: Carriers, current: float, fewest: int = _FEW
     # A shift that is already under way is followed at no price. No shift at all stays just that, until it is beaten.
     trial, witnesses = refined(float(shifts[merit.argmax()] if merit.max() > merit[:2].max() - _PRICE else shift))
     best, tried = merit[:2].max(), merits(np.array([trial]))[0]
-    if witnesses >= fewest and (tried > best or (shift and abs(trial - shift) < drift)):
+    # Any two strangers are likely to fit some two of the known emitters.
+    margin = _PRICE * (witnesses == 2)
+    if witnesses >= fewest and (tried > best + margin or (shift and abs(trial - shift) < drift)):
         shift, best = trial, max(tried, merit.max())
     merit[np.abs(shifts - shift) < 2 * drift] = -np.inf
     doubt = float(np.exp(min(merit.max() - best, 30)))

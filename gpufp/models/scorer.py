@@ -230,10 +230,10 @@ class Training:
         """With its columns, its sharpness and the held-out accuracy."""
         validation, trial = self.validation, self.trial
         none = None, np.zeros(0, np.intp), 1.0, trial.accuracy
-        columns = columns_of(self.layout.blocks) if self.layout.blocks else np.array([self.layout.carrier])
-        table = self.table._replace(values=self.table.values[:, columns])
         if classifier == "plda" or validation.count == 1 or not len(validation.rows):
             return none
+        columns = columns_of(self.layout.blocks) if self.layout.blocks else np.array([self.layout.carrier])
+        table = self.table._replace(values=self.table.values[:, columns])
         if classifier == "grey":
             table = table._replace(values=np.nan_to_num(table.values))
             folds = [_decided(table.rows(train), table.values[test], CPU) for train, test in validation.splits]
