@@ -145,7 +145,9 @@ class Carriers(NamedTuple):
         own = is_first[places.of_row]
         recordings = np.bincount(emitters[own][visits_of(emitters[own], groups[own])[1]])
         looks = np.where(recordings > 1, recordings, np.bincount(emitters[own]))
-        width, homes = (high - low)[is_first], folded(centres[:, 0] - centres[spacing.argmax(), 0], spacing)
+        # Channels are no part of the spread between emitters.
+        homes = folded(centres - centres[shares[:, 0].argmax(), 0], spacing.max())
+        width, homes = (high - low)[is_first], homes[np.arange(count), np.abs(homes).argmin(axis=1)]
         typical = np.median(width)
         unseen = _OF_SPREAD * _spread(homes) * np.sqrt(1 + _FEW / np.bincount(emitters[own]))
         unseen = np.minimum(unseen, max(_crystal(centres[:, 0], rate), typical)) + 1e-9 * rate
@@ -179,6 +181,9 @@ class Carriers(NamedTuple):
         return self.about(centres, reach, drift, self.spacing.max(), span)
 
     def take(self, emitters: Any) -> "Carriers":
+        # Rows of one kind mostly have the same candidates, and one row of them broadcasts.
+        if np.ndim(emitters) == 2 and (emitters == emitters[:1]).all():
+            emitters = emitters[:1]
         return Carriers(*(column[emitters] for column in self))
 
     def offsets(self, carriers: np.ndarray, place: int = 0) -> np.ndarray:

@@ -13,8 +13,8 @@ MOST_NEWCOMERS = 1000
 _MOST_AT_ONCE = 64
 _MEMORY = 200
 """Bursts in a newcomer's mean, which so follows a slow drift."""
-_UNSURE = 1.5
-"""How much wider than a known emitter a newcomer is, since its centre rests on few bursts."""
+_JOINS = 20.0
+"""The odds at which a burst joins a newcomer. Two groups of one emitter are easier to mend than one group of two."""
 _NUMBER, _BURSTS, _CARRIER = range(3)
 
 
@@ -27,9 +27,9 @@ def group_newcomers(
     """
 
     def odds(some: np.ndarray, means: np.ndarray) -> np.ndarray:
-        enrolled = replace(plda, centres=means[:, 1:], spread=_UNSURE * plda.spread)
+        enrolled = replace(plda, centres=means[:, 1:])
         features = likelihoods(enrolled.evidence(rows[some, 1:], noise[some]))
-        return known_odds(features, carriers.like(means[:, 0]).ratios(rows[some, :1]), plda.population)
+        return known_odds(features, carriers.like(means[:, 0]).ratios(rows[some, :1]), plda.population) / _JOINS
 
     places, everyone = np.full(len(rows), -1), np.arange(len(rows))
     if len(known):

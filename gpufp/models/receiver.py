@@ -68,16 +68,26 @@ def _spread_out(count: int, most: int) -> np.ndarray:
 def find_shift(heard: Heard, known: Carriers, current: float, fewest: int = _FEWEST_WITNESSES) -> Fix:
     heard = heard.take(_spread_out(len(heard.carrier), _SAMPLED))
     rows, candidates = np.arange(len(heard.carrier)), known.take(heard.candidates)
-    sizes = (candidates.drift + candidates.reach)[rows, heard.features.argmax(axis=1), None]
+    sizes = (known.drift + known.reach)[heard.candidates[rows, heard.features.argmax(axis=1)], None]
     weights = 1 / np.exp(
         -0.5 * (folded(heard.carrier - heard.carrier.T, candidates.spacing.max(axis=1)[:, None]) / sizes) ** 2
     ).sum(axis=1)
     drift = float(np.median(sizes))
+    emitters = np.unique(heard.candidates)
+    places = np.searchsorted(emitters, heard.candidates)
 
     def merits(shifts: np.ndarray) -> np.ndarray:
         moved = np.minimum(np.abs(shifts - current), np.abs(shifts))
         price = _PRICE * (moved > 0) + np.log1p(moved / drift) + (shifts != current) * 1e-6
-        return np.log1p(_WARY * heard.odds(known, shifts[:, None, None]).sum(axis=2)) @ weights - price
+        odds = _WARY * heard.odds(known, shifts[:, None, None])
+        claimed = np.arange(len(shifts))[:, None] * len(emitters) + places[rows, odds.argmax(axis=2)]
+        odds = odds.sum(axis=2)
+        support, claims = (
+            np.bincount(claimed.ravel(), (weights * each).ravel(), len(shifts) * len(emitters))
+            for each in (np.log1p(odds), odds / (1 + odds))
+        )
+        # Two transmitters cannot both be one emitter, so a shift gains nothing by laying it between them.
+        return (support / np.maximum(claims, 1)).reshape(len(shifts), -1).sum(axis=1) - price
 
     def refined(shift: float) -> tuple[float, int]:
         """With the number of emitters that bear it out."""
@@ -121,7 +131,7 @@ def follow(heard: Heard, known: Carriers, common: float) -> np.ndarray:
         bounds, failures = np.linspace(0, count, -(-count // length) + 1).astype(int), 0
         explained = np.add.reduceat(np.array(odds) > 1, bounds[:-1], axis=1, dtype=float) / np.diff(bounds)
         for stretch in np.argsort(explained.max(axis=0), kind="stable"):
-            rows = slice(*list(pairwise(bounds))[stretch])
+            rows = slice(bounds[stretch], bounds[stretch + 1])
             merit = [np.log1p(each[rows]).sum() for each in odds]
             start = int(np.argmax(merit))
             if failures == _PATIENCE or (len(shifts) == 1 and np.mean(odds[start][rows] > 1) >= _EXPLAINED):

@@ -19,6 +19,8 @@ WINDOW = 2048
 """Rows that are judged together. It is long, because a job may bring one emitter's files after another's."""
 _CONTEXT = 48
 """Earlier rows that a shorter window is filled up with."""
+_SURE, _FEW_UNSURE = 0.1, 0.02
+"""The odds of a stranger, and the share of a window that may pass them, with no need to look for a shift."""
 _OF_NO_KIND = 10.0
 """The novelty of such a burst."""
 _NO_KIND_DRIFT = 0.01
@@ -199,9 +201,11 @@ class Tracker:
         return Verdicts.joined(windows, self._known.classes)
 
     def _judged(self, measures: Measures) -> Verdicts:
-        known, heard = self._known, self._known.heard(measures)
-        shifts, fix = self._shifts(measures, heard)
-        found = known.posterior(heard, shifts)
+        known, heard, before = self._known, self._known.heard(measures), self.shift
+        found = known.posterior(heard, self.shift)
+        shifts, fix = self._shifts(measures, heard, found)
+        if (shifts != before).any():
+            found = known.posterior(heard, shifts)
         was_named = found.novelty() <= self._threshold
         if fix.doubt:
             rival = known.posterior(heard, fix.rival)
@@ -210,7 +214,9 @@ class Tracker:
         number, novelty = known.named(measures, found)
 
         moved, best = shifts * heard.lever[:, 0], (np.arange(len(number)), found.nearest)
-        carrier = known.carriers.take(measures.candidates[best]).ratios(measures.carrier - moved, measures.variance)
+        carrier, doubted = np.ones(len(number)), np.flatnonzero(novelty > self._threshold)
+        own = known.carriers.take(measures.candidates[best][doubted])
+        carrier[doubted] = own.ratios((measures.carrier - moved)[doubted], measures.variance[doubted])
         causes = {
             _KIND: number < 0,
             _WAVEFORM: measures.mismatch > max(self._threshold, 1),
@@ -227,7 +233,8 @@ class Tracker:
             known.classes, measures.status, number, cause, confidence, novelty, measures.kind, reported, moved, stranger
         )
 
-    def _shifts(self, measures: Measures, heard: Heard) -> tuple[np.ndarray, Fix]:
+    def _shifts(self, measures: Measures, heard: Heard, found: Posterior) -> tuple[np.ndarray, Fix]:
+        """`found` is at the latest shift."""
         carriers, first = self._known.carriers, measures.candidates[:, 0]
         is_witness = (
             (first >= 0) & (carriers.span[first] > 0) & np.isfinite(measures.carrier) & (measures.mismatch <= 1)
@@ -237,8 +244,11 @@ class Tracker:
         heard = recent = heard if is_witness.all() else heard.take(is_witness)
         if self._context and len(heard.carrier) < _CONTEXT:
             recent = Heard(*map(np.concatenate, zip(self._context, heard, strict=True))).take(slice(-_CONTEXT, None))
-        fix = find_shift(recent, carriers, self.shift)
-        shifts = follow(heard, carriers, fix.shift)
+        if not self.shift and len(first) == WINDOW and np.mean(found.stranger[is_witness] > _SURE) < _FEW_UNSURE:
+            fix, shifts = Fix(0, 0, 0), np.zeros(len(heard.carrier))
+        else:
+            fix = find_shift(recent, carriers, self.shift)
+            shifts = follow(heard, carriers, fix.shift)
         self.shift, self._hertz = float(shifts[-1]), float(measures.hertz[is_witness][-1])
         self._context = recent.take(slice(-_CONTEXT, None))
         self._range = [float(end(np.r_[self._range, shifts])) for end in (np.min, np.max)]
