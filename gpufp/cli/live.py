@@ -15,13 +15,14 @@ from gpufp.errors import UsageError
 if TYPE_CHECKING:
     from gpufp.tables.heard import Group
 
-GROUP_HEADER = ("group", "bursts", "carrier (MHz)", "SNR (dB)", "first (UTC)", "last (UTC)")
+GROUP_HEADER = ("group", "bursts", "carrier (MHz)", "width (kHz)", "SNR (dB)", "first (UTC)", "last (UTC)")
 
 
 def group_cells(group: "Group") -> tuple[str, ...]:
-    carrier = "" if group.carrier is None else f"{group.carrier / 1e6:.6f}"
+    measures = (group.carrier, 1e6, 6), (group.bandwidth, 1e3, 1), (group.snr_db, 1, 0)
+    numbers = ("" if value is None else f"{value / unit:.{digits}f}" for value, unit, digits in measures)
     times = ("" if time is None else f"{time:%Y-%m-%d %H:%M:%S}" for time in (group.first, group.last))
-    return group.name, str(group.bursts), carrier, "" if group.snr_db is None else f"{group.snr_db:.0f}", *times
+    return group.name, str(group.bursts), *numbers, *times
 
 
 @contextmanager
@@ -65,9 +66,9 @@ def _heard_view() -> Iterator[Callable[[Any], None]]:
         for title in ("heard", "bursts", "carrier (MHz)", "dB", "first (UTC)", "last"):
             table.add_column(title, justify="left" if title == "heard" else "right", no_wrap=True)
         for group in sorted(islice(reversed(groups), room), key=lambda group: (len(group.name), group.name)):
-            name, *cells, first, last = group_cells(group)
+            name, count, carrier, _, snr, first, last = group_cells(group)
             style = "yellow" if name.startswith(STRANGER) else None
-            table.add_row(Text(printable(name)), *cells, first[5:], last[5:], style=style)
+            table.add_row(Text(printable(name)), count, carrier, snr, first[5:], last[5:], style=style)
         return table
 
     with Live(view(), console=console, refresh_per_second=2, redirect_stdout=False) as live:

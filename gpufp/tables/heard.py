@@ -21,6 +21,7 @@ class Group:
     carrier: float | None = None
     """Lately, in hertz."""
     snr_db: float | None = None
+    bandwidth: float | None = None
 
 
 def group_names(rows: pa.Table) -> pa.ChunkedArray:
@@ -39,10 +40,10 @@ class Heard:
         """The one heard last comes last."""
 
     def add(self, rows: pa.Table) -> None:
-        columns: dict[str, Any] = {name: rows[name] for name in ("file", "datetime", "snr_db")}
+        columns: dict[str, Any] = {name: rows[name] for name in ("file", "datetime", "snr_db", "bandwidth")}
         columns |= {"name": group_names(rows), "carrier": pc.coalesce(rows["carrier"], rows["frequency"])}
         wanted = [("file", "first"), ("file", "count"), ("datetime", "min"), ("datetime", "max")]
-        wanted += [("carrier", "approximate_median"), ("snr_db", "mean")]
+        wanted += [("carrier", "approximate_median"), ("snr_db", "mean"), ("bandwidth", "mean")]
         for found in pa.table(columns).group_by("name", use_threads=False).aggregate(wanted).to_pylist():
             if (name := found["name"]) is not None:
                 self.groups[name] = group = self.groups.pop(name, None) or Group(name, found["file_first"])
@@ -50,4 +51,4 @@ class Heard:
                 group.first = min(filter(None, (group.first, found["datetime_min"])), default=None)
                 group.last = max(filter(None, (group.last, found["datetime_max"])), default=None)
                 group.carrier = found["carrier_approximate_median"] if name != UNKNOWN else None
-                group.snr_db = found["snr_db_mean"]
+                group.snr_db, group.bandwidth = found["snr_db_mean"], found["bandwidth_mean"]
