@@ -9,9 +9,10 @@ from gpufp.features import keying
 from gpufp.features.baseband import TINY, smooth_spectrum, typical_turn
 from gpufp.features.blind_carrier import blind_carrier
 from gpufp.features.chirps import Chirps, dechirp, learn_chirps
+from gpufp.features.discovery import zeros_of
 from gpufp.features.family import Batch, Block, Family
 from gpufp.features.impairments import Gauge
-from gpufp.features.projection import Projection, biases_of
+from gpufp.features.projection import Projection
 from gpufp.features.waveform import Waveforms
 from gpufp.transforms.steady_state import Settings
 
@@ -48,7 +49,7 @@ class Carrier(Family):
         carriers = aligned.offset + self.correction(aligned, CPU)[:, 0]
         biases = np.zeros((len(self.waveforms), 1), np.float32)
         if pool.emitters is not None:
-            biases = biases_of(carriers[:, None], aligned.which, pool.emitters, len(biases))
+            biases[:, 0] = zeros_of(carriers, aligned.which, pool.emitters, len(biases))
         carriers -= biases[aligned.which, 0]
 
         some = pool.rows[:_CHIRP_ROWS]

@@ -223,13 +223,18 @@ def _agreed_part(bursts: np.ndarray, reach: int) -> Waveform:
 
 def _tied(found: list[Waveform], aligned: Aligned, emitters: np.ndarray) -> list[Waveform]:
     """Each waveform has a zero of frequency of its own. Emitters that send several show how the zeros lie."""
-    offsets, tied = aligned.offset.astype(float), found[:1]
-    for index, waveform in enumerate(found[1:], 1):
-        earlier, own = aligned.which < index, aligned.which == index
-        shift = _overlaying_shift(offsets[earlier], offsets[own], emitters[earlier][:, None] == emitters[own])
-        offsets[own] += shift
-        tied.append(waveform.retuned(-shift))
-    return tied
+    zeros = zeros_of(aligned.offset, aligned.which, emitters, len(found))
+    return [found[0], *(waveform.retuned(zero) for waveform, zero in zip(found[1:], zeros[1:].tolist(), strict=True))]
+
+
+def zeros_of(offsets: np.ndarray, which: np.ndarray, emitters: np.ndarray, count: int) -> np.ndarray:
+    """What each waveform's carriers read above the first's, even if emitters hop or several receivers heard them."""
+    offsets, zeros = offsets.astype(float), np.zeros(count)
+    for index in range(1, count):
+        earlier, own = which < index, which == index
+        zeros[index] = -_overlaying_shift(offsets[earlier], offsets[own], emitters[earlier][:, None] == emitters[own])
+        offsets[own] -= zeros[index]
+    return zeros
 
 
 def _overlaying_shift(first: np.ndarray, second: np.ndarray, may_pair: np.ndarray) -> float:
@@ -240,4 +245,6 @@ def _overlaying_shift(first: np.ndarray, second: np.ndarray, may_pair: np.ndarra
     crowds = [(np.abs(values[:, None] - values) < 2 * width).sum(axis=1) for values in (first, second)]
     gaps, weights = wrapped(first[:, None] - second)[may_pair], np.outer(*crowds)[may_pair] ** -0.75
     tries = np.quantile(gaps, np.linspace(0, 1, 8 * _TIE_CELLS))
-    return float(max(tries, key=lambda shift: weights @ np.exp(-0.5 * ((gaps - shift) / width) ** 2)))
+    best = max(tries, key=lambda shift: weights @ np.exp(-0.5 * ((gaps - shift) / width) ** 2))
+    near = gaps[np.abs(gaps - best) <= 4 * width]
+    return float(np.median(near) if len(near) else best)
