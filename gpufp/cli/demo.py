@@ -95,7 +95,7 @@ def _steps(folder: Path, seed: int, device: str) -> list[tuple[str, str]]:
             f"gpufp simulate -o {known}/friday --emitters {_KNOWN} --bursts 40 --seed {3 * seed + 1} {scene}",
         ),
         (
-            "Find their bursts and learn them. The captures' annotations supply only the names",
+            "Find their bursts and learn them, by the names in the captures' annotations",
             f"gpufp train {known} -o {model}{ending}",
         ),
         (
@@ -103,7 +103,7 @@ def _steps(folder: Path, seed: int, device: str) -> list[tuple[str, str]]:
             f"gpufp simulate -o {later} --emitters {_KNOWN + 1} --bursts 30 --seed {3 * seed + 2} {scene}",
         ),
         (
-            "Find its bursts and name each one. Its annotations serve only to mark the verdicts",
+            "Find its bursts and name each one. Its annotations give the truth, which the model never sees",
             f"gpufp identify {model} {later}.sigmf-meta -o {folder}/verdicts.csv --report {folder}/report.html{ending}",
         ),
     ]
@@ -119,6 +119,8 @@ def _score(capture: Path, verdicts: Path) -> Score:
     from gpufp.tables.saved import open_table
 
     rows, known = open_table(verdicts).read(), {emitter.name for emitter in make_emitters(_KNOWN)}
+    # An annotation is a row even if the detector saw nothing there, but then it has no SNR.
+    rows = rows.filter(rows["snr_db"].is_valid())
     starts, said = rows["start"].to_numpy(), rows["emitter"].to_pylist()
     ends, is_free = starts + rows["length"].to_numpy(), np.ones(len(rows), bool)
     outcomes: dict[bool, list[bool]] = {True: [], False: []}
