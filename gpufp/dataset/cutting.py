@@ -122,9 +122,12 @@ class Cutting:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        detection = DetectionSettings(**stored["detection"])
         if "plan" not in stored:
-            return cls(**{**stored, "detection": detection, "kinds": tuple(Kind(**kind) for kind in stored["kinds"])})
+            kinds = tuple(Kind(**kind) for kind in stored["kinds"])
+            return cls(**{**stored, "detection": DetectionSettings(**stored["detection"]), "kinds": kinds})
+        # Format 1 stored its defaults too, which would now be overrides.
+        chosen = [pair for pair in dict(stored["detection"]).items() if pair not in (("bins", 512), ("gap", 1024))]
+        detection = DetectionSettings(**dict(chosen))
         centres = stored["plan"]["centres"]
         kind = Kind(
             **{name: stored[name] for name in ("segment", "lead", "sample_rate", "center_frequency")},

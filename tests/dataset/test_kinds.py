@@ -93,6 +93,15 @@ def test_like_bursts_are_one_kind_whichever_of_them_the_detector_parts():
     assert bursts.reception.kind.tolist() == [0] * 48 and bursts.x.shape[1] * bursts.cutting.kinds[0].decimation >= 192
 
 
+def test_format_1_keeps_its_channels_and_only_the_detection_that_was_chosen():
+    stored = {"cut": "auto", "segment": 512, "lead": 0, "plan": {"decimation": 8, "centres": [0.1]}, "is_complex": True}
+    stored |= {"detection": {"bins": 512, "gap": 128, "longest": 524288, "min_snr_db": 0.0}, **TUNING}
+    cutting = Cutting.from_dict(stored)
+    assert (cutting.detection.bins, cutting.detection.gap) == (None, 128)
+    bursts = gathered(traffic(2, carrier=0.101, **NARROW)[0], cutting, labels=["a"], **TUNING)
+    assert bursts.x.shape == (2, 512) and bursts.reception.frequency.tolist() == [4.001e8] * 2
+
+
 def test_a_cutting_survives_json(band):
     assert Cutting.from_dict(json.loads(json.dumps(band.cutting.to_dict()))) == band.cutting
 
