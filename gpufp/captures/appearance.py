@@ -32,8 +32,9 @@ def _share_a_preamble(in_phase: np.ndarray, quadrature: np.ndarray) -> bool:
     """Whether the rows, taken as complex, are copies of each other at other phases, and not of their mirror images."""
     rows = in_phase + 1j * quadrature
     rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
-    turned, mirrored = np.sum((rows @ rows.conj().T).imag ** 2), np.sum((rows @ rows.T).imag ** 2)
-    return len(rows) > 3 and turned > 4 * mirrored + 0.02 * len(rows) ** 2
+    alike = np.triu(rows @ rows.conj().T, 1)
+    straight, turned, mirrored = (np.sum(part**2) for part in (alike.real, alike.imag, np.triu(rows @ rows.T, 1).imag))
+    return len(rows) > 3 and turned > max(straight / 2, 4 * mirrored + 0.01 * len(rows) ** 2)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> complex:
@@ -49,7 +50,9 @@ def is_ordered(rows: np.ndarray) -> bool:
     alike = np.array(
         [_correlation(rows[:, :-lag], rows[:, lag:]) for lag in (1, 2, 3, length // 2) if 0 < lag < length]
     )
-    return len(alike) > 1 and np.abs(alike - alike[0]).max() > 0.2 + 4 / np.sqrt(rows.size)
+    # Complex rows may be copies of each other at other phases, and then many are no better evidence than one.
+    chance = max(0.2 + 4 / np.sqrt(rows.size), 4 / np.sqrt(length) * np.iscomplexobj(rows))
+    return len(alike) > 1 and np.abs(alike - alike[0]).max() > chance
 
 
 @_of_finite_values
@@ -65,10 +68,14 @@ def is_interleaved(rows: np.ndarray) -> bool:
     if rows.shape[1] < 2 * _LEAST_VALUES:
         return False
     rows = _centred(rows.reshape(len(rows), -1, 2).swapaxes(1, 2)).swapaxes(1, 2).reshape(len(rows), -1)
-    next_one, next_but_one = (_correlation(rows[:, :-lag], rows[:, lag:]).real for lag in (1, 2))
-    if next_but_one > 0.3 + 3 / np.sqrt(rows.size) and abs(next_one) < next_but_one / 2:
+    # All together, and then one by one, because a low tone in one row can cancel a high tone in another.
+    next_one, next_but_one = (
+        np.array([_correlation(some[..., :-lag], some[..., lag:]).real for some in (rows, *rows)]) for lag in (1, 2)
+    )
+    alternates = (next_but_one > 0.3 + 3 / np.sqrt(rows.size)) & (abs(next_one) < next_but_one / 2)
+    if alternates[0] and alternates[1:].mean() > 0.15:
         return True
-    return max(abs(next_one), abs(next_but_one)) < 0.4 and _share_a_preamble(rows[:, 0::2], rows[:, 1::2])
+    return max(abs(next_one[0]), abs(next_but_one[0])) < 0.4 and _share_a_preamble(rows[:, 0::2], rows[:, 1::2])
 
 
 @_of_finite_values

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpufp.captures.axes import Axes, find_axes
+from gpufp.captures.axes import Axes, find_axes, without_time
 from gpufp.captures.capture import Capture
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.problems import parsing, warn
@@ -133,6 +133,9 @@ def open_array(path: Path, size: int, kind: str, variables: Sequence[Variable], 
             values, firsts = unpacked(path, ("cells", variable.name), size, partial(_joined_cells, path, variable))
             variable = constant(variable.name, values)
         is_cut = variable.offset is not None and variable.offset + variable.size * variable.dtype.itemsize > size
+        if not (is_cut or firsts or kind == "text"):
+            variable, time = without_time(path, variable, options)
+            nearby += time
         variable, axes = find_axes(path, variable, nearby, options, is_matlab=kind == "mat", can_look=not is_cut)
         rate, center = stated_rate(nearby, axes.row_length), stated_center(nearby)
         after_gaps = [] if axes.rows else time_gaps(nearby, axes.row_length)

@@ -79,28 +79,71 @@ def find_axes(
             rest = "bursts," * (len(axes) - 2) + "samples"
             raise refusal(f"iq,{rest}", f"bursts,{rest}", f"channels,{rest}")
 
-    if len(axes) == 2 and variable.size:
-        height, width = (shape[axis] for axis in axes)
-        if height not in labelled and (width in labelled or (height != width and time_axis(nearby, height))):
+    def naming(sample: int, others: str = "bursts", form: str = "samples") -> str:
+        roles = dict.fromkeys(axes, others) | {sample: form} | ({} if part is None else {part: "iq"})
+        return ",".join(roles[axis] for axis in sorted(roles))
+
+    if (
+        len(axes) > 1
+        and variable.size
+        and labelled.isdisjoint((shape[axes[0]], math.prod(shape[a] for a in axes[:-1])))
+    ):
+        down, across = max(axes[:-1], key=shape.__getitem__), axes[-1]
+        height, width, is_matrix = shape[down], shape[across], len(axes) == 2
+        if is_matrix and (width in labelled or (height != width and time_axis(nearby, height))):
             if width not in labelled and width <= MOST_COLUMNS:
-                return variable, Axes(shape, (), axes[0], part, axes[1])
+                return variable, Axes(shape, (), down, part, across)
             axes.reverse()
-        elif height not in labelled and part is None and not time_axis(nearby, width):
+        elif not time_axis(nearby, width):
             if width <= MOST_COLUMNS and height >= _LEAST_HEIGHT:
-                paired = ["samples,channels*iq"] * (is_real and width % 2 == 0)
-                raise refusal("samples,bursts", "samples,channels", *paired)
-            if can_look and _may_run_down(variable, axes, is_matlab):
-                raise refusal("samples,bursts", "bursts,samples")
+                paired = ["samples,channels*iq"] * (is_real and part is None and width % 2 == 0)
+                raise refusal(naming(down), *([naming(down, "channels"), *paired] if is_matrix else [naming(across)]))
+            if can_look and _may_run_down(variable, [down, across], is_matlab):
+                raise refusal(naming(down), naming(across))
     found = Axes(shape, tuple(axes[:-1]), axes[-1], part)
     if is_real and part is None and variable.size and found.row_length % 2 == 0:
         # A carrier offset, too, says that these are no real samples.
         is_said_complex = is_named_iq or any(each.key == "cfo" for each in nearby)
         if (is_said_complex and found.rows) or (can_look and _looks_complex(variable, found)):
-            forms = ("iq*samples", "samples*iq", "samples")
-            raise refusal(
-                *(",".join(form if axis == found.sample else "bursts" for axis in sorted(axes)) for form in forms)
-            )
+            raise refusal(*(naming(found.sample, form=form) for form in ("iq*samples", "samples*iq", "samples")))
     return variable, found
+
+
+def without_time(path: Path, variable: Variable, options: ReadOptions) -> tuple[Variable, list[Variable]]:
+    """A narrow real matrix without a first column or row that counts time, and that time."""
+    if (
+        len(variable.shape) != 2
+        or variable.dtype.kind not in "iuf"
+        or (options.channel is not None and not options.layout)
+    ):
+        return variable, []
+    axis = int(np.argmin(variable.shape))
+    count = variable.shape[axis] - 1
+    if not (1 + bool(options.layout) <= count < MOST_COLUMNS and max(variable.shape) >= _LEAST_HEIGHT):
+        return variable, []
+
+    def lines(name: str, first: int, stop: int) -> Variable:
+        def read(index: Index) -> np.ndarray:
+            spans = [*index, slice(None), slice(None)][:2]
+            wanted = spans[axis]
+            assert isinstance(wanted, slice)
+            spans[axis] = slice(*(first + end for end in wanted.indices(stop - first)[:2]))
+            return variable.read(tuple(spans))
+
+        shape = tuple(stop - first if each == axis else length for each, length in enumerate(variable.shape))
+        return Variable(name, shape, variable.dtype, read, chunks=variable.chunks)
+
+    time, rest = lines("time", 0, 1), lines(variable.name, 1, count + 1)
+    if not time_axis([time], time.size):
+        return variable, []
+    steps = np.diff(appearance.tamed(_corner(rest, {1 - axis: slice(256)})))
+    if not (steps < 0).any() or not (steps > 0).any():
+        return variable, []  # Both are ramps, or parts of a slow tone.
+    if count > 1 and not options.layout:
+        roles = ["iq"] * (count == 2) + ["channels", "bursts"]
+        readings = [f"samples,{role}" if axis else f"{role},samples" for role in roles]
+        raise ambiguous(path, f"the rest of {str(variable).strip()}, after its time,", readings)
+    return rest, [time]
 
 
 def _corner(variable: Variable, spans: dict[int, slice]) -> np.ndarray:
@@ -113,17 +156,18 @@ def _corner(variable: Variable, spans: dict[int, slice]) -> np.ndarray:
 def _may_run_down(variable: Variable, axes: list[int], is_matlab: bool) -> bool:
     """Whether time may run down the columns, as MATLAB's functions have it."""
     height, width = (variable.shape[axis] for axis in axes)
-    if height < _LEAST_HEIGHT:
+    if height < _LEAST_HEIGHT // 2:
         return False
     block = appearance.tamed(_corner(variable, dict.fromkeys(axes, slice(128))))
     # Bursts that are sorted by emitter drift in level down the rows.
-    down, across = (
-        appearance.is_ordered(block.T) and appearance.is_ordered(block.T - block.mean(axis=1)),
-        appearance.is_ordered(block),
-    )
+    blocks = block, block - block.mean(axis=1, keepdims=True)
+    down, across = all(appearance.is_ordered(each.T) for each in blocks), any(map(appearance.is_ordered, blocks))
+    if not (down or across) and np.iscomplexobj(block):
+        # A signal that fills the band, as a chirp may, shows its order only in its frequency.
+        down, across = (appearance.is_ordered(rows[:, 1:] * rows[:, :-1].conj()) for rows in (block.T, block))
     if down != across:
         return down
-    return height > width and (is_matlab or (down and width < _LEAST_HEIGHT))
+    return height >= _LEAST_HEIGHT and height > width and (is_matlab or (down and width < _LEAST_HEIGHT))
 
 
 def _looks_complex(variable: Variable, axes: Axes) -> bool:

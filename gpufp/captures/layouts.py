@@ -13,8 +13,8 @@ _MEANINGS = {
     r"samples\*iq": "I and Q in turn",
     r"channels\*iq": "pairs of I and Q, of which --channel picks one",
     r"channels": "channels, of which --channel picks one",
-    r"iq": "I and Q",
-    r"^samples,bursts": "a burst in each column",
+    r"^iq|^samples,iq$": "I and Q",
+    r"samples.*bursts": "a burst in each column",
     r"bursts": "a burst in each row, as it stands",
     r"": "real samples",
 }

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpufp.captures.capture import Capture
+from gpufp.captures.halves import with_other_half
 from gpufp.captures.names import values_in_name
 from gpufp.captures.options import ReadOptions
 from gpufp.captures.probing import Head, is_text, read_head, refuse_text
@@ -66,7 +67,10 @@ def printable(path: str | os.PathLike[str]) -> str:
 
 
 def open_with(path: Path, options: ReadOptions, name: str | None = None) -> Capture:
-    capture = _read(path if path.is_absolute() else path.absolute(), options)
+    absolute = path if path.is_absolute() else path.absolute()
+    capture = _read(absolute, options)
+    if options.channel is None:
+        capture = with_other_half(absolute, capture, lambda other: _read(other, options))
     capture.name = name or printable(path) + (f"#{capture.variable}" if capture.format == "sigmf-archive" else "")
     _settle(capture, options)
     if options.layout and capture.format not in _WITH_LAYOUT:

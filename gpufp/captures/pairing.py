@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-_PARTNERS = (
+PARTNERS = (
     *(("i", "q"), ("re", "im"), ("real", "im"), ("real", "imag"), ("real", "img"), ("real", "imaginary")),
     *(("inphase", "quad"), ("inphase", "quadrature"), ("inphase", "quadphase"), ("inphase", "quadraturephase")),
 )
@@ -40,7 +40,7 @@ def find_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _partners(name: str) -> Iterator[str]:
-    for real, imaginary in _PARTNERS:
+    for real, imaginary in PARTNERS:
         yield from (name[: at.start()] + imaginary + name[at.end() :] for at in re.finditer(real, name))
     if name.endswith("r"):
         yield name[:-1] + "i"

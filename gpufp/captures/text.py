@@ -1,8 +1,10 @@
 """A table of text as a capture: which columns are time, channels, I and Q, or the samples of a burst in each row."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +78,7 @@ def open_text(path: Path, head: Head, options: ReadOptions) -> Capture:
         plan = _plan(path, table, columns, times, options)
         is_matrix = plan.layout is not None and not plan.layout.startswith("samples")
         time = times[0] if times and not is_matrix else None
-        contents = unpacked(path, (plan, time), head.size, partial(_read, path, table, plan, time))
+        contents = _contents(path, table, plan, time)
         rate, origin = (None, "") if options.sample_rate else sample_rate(path, table, time, contents.clock)
         center = stated_center(table)
     capture = _channel(path, plan, contents) if plan.layout is None else _matrix(path, plan, contents, options)
@@ -87,6 +89,7 @@ def open_text(path: Path, head: Head, options: ReadOptions) -> Capture:
     capture.dtype, capture.sample_rate = "text", rate
     capture.origins = dict.fromkeys(("format", "dtype", "samples", "channels"), "contents")
     capture.origins |= {"sample_rate": origin} if rate else {}
+    capture.origins |= {"samples": f"line {table.first + 1:,} on"} if table.first else {}
     return capture
 
 
@@ -136,7 +139,7 @@ def _plan(path: Path, table: TextTable, columns: list[int], times: list[int], op
     if options.channel is not None or (are_channels and len(columns) > 1):
         return _Plan((columns[channel],), len(columns), channel)
 
-    first, *others = (np.array(table.values(column)) for column in columns[:2])
+    first = np.array(table.values(columns[0]))
     is_real, is_bare = not np.iscomplexobj(first), not times and not any(titled.values())
     if len(columns) == 1:
         if is_real and appearance.is_interleaved(first[None, : len(first) // 2 * 2]):
@@ -146,21 +149,33 @@ def _plan(path: Path, table: TextTable, columns: list[int], times: list[int], op
         return _Plan(tuple(columns), 2)
     if any(_PHASE_TITLE.match(plain(title)) for titles in titled.values() for title in titles):
         raise FileError(path, "has a magnitude and a phase. Save I and Q, or pick one column with --channel")
-    # Only an oscilloscope's time starts before zero, at its trigger.
-    is_scope = bool(times) and min(np.real(table.values(times[0])), default=0) < 0
-    count = min(len(first), len(others[0]))
-    if is_bare or (not is_scope and is_real and appearance.could_be_i_and_q(first[:count], others[0][:count])):
+    if is_bare or (is_real and _could_be_i_and_q(path, table, columns, times)):
         paired = ["samples,iq" if len(columns) == 2 else "samples,channels*iq"] * (is_real and len(columns) % 2 == 0)
         readings = [*paired, "samples,channels", "samples,bursts"]
         raise ambiguous(path, f"its table of {len(columns)} columns", readings)
     return _Plan((columns[0],), len(columns))
 
 
+def _could_be_i_and_q(path: Path, table: TextTable, columns: list[int], times: list[int]) -> bool:
+    values = [np.array(table.values(column)) for column in columns]
+    # Time before zero suggests an oscilloscope. Any two of its channels are alike until the trigger, so see them whole.
+    if times and min(np.real(table.values(times[0])), default=0) < 0:
+        if table.columns[0] or any(map(table.titles, columns)):
+            return False
+        values = list(_contents(path, table, _Plan(tuple(columns)), times[0]).values.T)
+    return any(appearance.could_be_i_and_q(i[: len(q)], q[: len(i)]) for i, q in pairwise(values))
+
+
 def _matrix_plan(
     path: Path, table: TextTable, columns: list[int], pairs: list[tuple[int, int]], layout: str | None
 ) -> _Plan:
     label = None if layout and not layout.startswith("bursts") else _label_column(table, columns)
-    columns = [column for column in columns if column != label]
+    columns = _numbered_alike(table, [column for column in columns if column != label])
+    names = [] if layout or label is None else [row[label] for row in table.rows]
+    if len(names) <= MOST_COLUMNS and (parts := find_pairs(names)):
+        if len(names) > 2 or parts != [(0, 1)]:
+            raise FileError(path, "has I and Q in rows. Save them as columns, or as just two rows with I first")
+        return _Plan(tuple(columns), layout="iq,samples")
     if layout is None and pairs:
         return _Plan(tuple(column for pair in pairs for column in pair), layout="bursts,samples*iq", label=label)
     if layout is None and label is None and len(table.rows) > 1:
@@ -169,6 +184,15 @@ def _matrix_plan(
         readings = ["iq,samples"] * (is_real and len(table.rows) == 2) + ["bursts,samples", *paired, "samples,bursts"]
         raise ambiguous(path, f"its table of {len(columns):,} columns", readings)
     return _Plan(tuple(columns), layout=layout or "", label=label)
+
+
+def _numbered_alike(table: TextTable, columns: list[int]) -> list[int]:
+    """Without a column such as `snr` beside those titled `s0`, `s1` and so on."""
+    stems = [re.sub(r"[\d\W]+", "", " ".join(table.titles(column))) for column in columns]
+    counts = Counter(stems)
+    if max(counts.values(), default=0) <= max(MOST_COLUMNS, len(columns) / 3):
+        return columns
+    return [column for column, stem in zip(columns, stems, strict=True) if counts[stem] > MOST_COLUMNS]
 
 
 def _label_column(table: TextTable, columns: list[int]) -> int | None:
@@ -182,6 +206,10 @@ def _label_column(table: TextTable, columns: list[int]) -> int | None:
     whole = [column for column in ends if all(row[column].isdecimal() for row in table.rows)]
     is_lone = len(whole) == 1 and whole[0] in (columns[0], columns[-1]) and len(set(table.values(whole[0]))) > 1
     return titled[0] if titled else worded[0] if len(worded) == 1 else whole[0] if is_lone else None
+
+
+def _contents(path: Path, table: TextTable, plan: _Plan, time: int | None) -> _Contents:
+    return unpacked(path, (plan, time), path.stat().st_size, partial(_read, path, table, plan, time))
 
 
 def _read(path: Path, table: TextTable, plan: _Plan, time: int | None) -> _Contents:

@@ -44,7 +44,8 @@ class TextReader:
         return np.concatenate(blocks)
 
     def _fault(self) -> FileError:
-        return FileError(self.path, f"{self.footer} is not a row of plain numbers. Mend or remove it")
+        wanted = f"{count:,} plain numbers" if (count := len(self.table.columns)) > 1 else "one plain number"
+        return FileError(self.path, f"{self.footer} is not a row of {wanted}. Mend or remove it")
 
     def _parse(self, block: str) -> np.ndarray:
         *lines, unfinished = block.split("\n")

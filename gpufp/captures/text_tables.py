@@ -10,7 +10,7 @@ from typing import TextIO
 
 from gpufp.captures.pairing import find_pairs
 from gpufp.captures.probing import encoding_of, read_head
-from gpufp.captures.text_cells import is_like_a_number, is_missing, is_number, number, split
+from gpufp.captures.text_cells import is_like_a_number, is_missing, is_number, is_spoiled, number, split
 from gpufp.errors import FileError
 
 MOST_HEADER_LINES = 1000
@@ -25,6 +25,8 @@ _SEPARATORS = (";", "\t", "|", ",", None)
 # One column with decimal commas would pass for two of whole numbers, but for zeros that no whole number has.
 _ONLY_A_FRACTION = re.compile(r"\s*(-0,\d+|[+-]?\d+,0\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _LONE_FRACTION = re.compile(r"\s*[+-]?\d+(,\d+)?(e[+-]?\d+)?\s*", re.IGNORECASE)
+# What stands for a number that did not fit. Under a header, it is a rule.
+_FILLER = re.compile(r"---|[*#]{3,16}")
 
 Row = list[str]
 
@@ -134,7 +136,7 @@ def find_table(path: Path) -> TextTable | None:
 
 
 def _separator(sample: list[str]) -> str | None:
-    """That which leaves numbers and no words. `csv.Sniffer` takes a decimal comma for one, and fails under a header."""
+    """That which leaves numbers and no words. `csv.Sniffer` is misled by decimal commas and by notes in some rows."""
     if any(map(_ONLY_A_FRACTION.fullmatch, sample)) and all(map(_LONE_FRACTION.fullmatch, sample[:-1])):
         return None
 
@@ -187,7 +189,7 @@ def _is_damaged_row(row: Row, above: Row, columns: list[int], typical: list[floa
     if not words:
         return any(cells)
     if not numbers:
-        return all(re.fullmatch(r"[+-]?\d*[.,]\d+\S{1,3}", word) for word in words)
+        return all(is_spoiled(word) or (not above and _FILLER.fullmatch(word)) for word in words)
     is_typical = all(abs(number(cell) or 0) <= 4 * max(typical, default=0) for cell in numbers)
     is_measured = any(not cell.isdecimal() for cell in numbers)
     has_key = cells[0] in words and not re.search(r"\d[.,]\d", cells[0])

@@ -156,9 +156,7 @@ def _candidates(variables: Sequence[Variable]) -> list[Variable]:
     bursts = {variable.rows for variable in found if sum(length > 2 for length in variable.shape) > 1}
     bursts |= {variable.size for variable in found if variable.cells}
     # A matrix may have a burst in each column.
-    bursts |= {
-        variable.shape[1] for variable in found if len(variable.shape) == 2 and 2 < variable.shape[1] < variable.rows
-    }
+    bursts |= {variable.shape[-1] for variable in found if 2 < variable.shape[-1] < max(variable.shape)}
     real = [variable for variable in found if variable.dtype.kind in "iuf"]
     pairs = [_paired(real[i], real[q]) for i, q in find_pairs([variable.name for variable in real])]
     joint = [pair for pair in pairs if pair]

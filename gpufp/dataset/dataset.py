@@ -59,7 +59,8 @@ class Dataset:
     @classmethod
     def open(cls, inputs: Inputs, options: Options, trained: Cutting | None = None) -> Self:
         """Paths, folders, patterns, captures or arrays. `trained` is a model's cutting."""
-        sources, cutting = find_sources(inputs, labels=options.labels), options.cutting(trained)
+        sources = find_sources(inputs, labels=options.labels, options=options.reading)
+        cutting = options.cutting(trained)
         opened, failures = survey(sources, options, cutting)
         if not opened:
             raise refusal(failures)

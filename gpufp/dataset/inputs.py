@@ -12,6 +12,7 @@ import numpy as np
 
 from gpufp.batching import in_threads
 from gpufp.captures import Capture, ReadOptions, SampleType, Span
+from gpufp.captures.halves import in_phase_names
 from gpufp.captures.problems import read_error
 from gpufp.captures.stores import FileStore, MemoryStore
 from gpufp.dataset.cutting import Cutting
@@ -132,7 +133,11 @@ def files_of(sources: Iterable[Source]) -> list[Path]:
 
 def check_not_an_input(output: Path, sources: Iterable[Source], *others: Path) -> None:
     """No option lets a result replace what it is made from."""
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in (*files_of(sources), *others)):
+    if not output.is_file():
+        return
+    # A file of Q is read under the name of its I.
+    names = [name for name in (output, *map(Path, in_phase_names(str(output)))) if name.is_file()]
+    if any(path.exists() and any(map(path.samefile, names)) for path in (*files_of(sources), *others)):
         raise FileError(output, "is one of the inputs. Name another output")
 
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from gpufp.captures import sigmf, sigmf_sets
 from gpufp.captures.capture import Capture
+from gpufp.captures.halves import in_phase_names
 from gpufp.captures.labels import LabelRow, has_labels_header
 from gpufp.captures.opening import open_with, printable
 from gpufp.captures.options import ReadOptions
@@ -97,7 +98,7 @@ def each_input(inputs: Inputs) -> list[Any]:
     return given
 
 
-def find_sources(inputs: Inputs, *, labels: Any = None) -> list[Source]:
+def find_sources(inputs: Inputs, *, labels: Any = None, options: ReadOptions = _NO_OPTIONS) -> list[Source]:
     """The recordings in these files, folders and patterns: each once, in the order of the inputs and then by name.
 
     `labels` names a labels file. Without it, a `labels.csv` at the top of an input folder is used; False stops that.
@@ -122,6 +123,7 @@ def find_sources(inputs: Inputs, *, labels: Any = None) -> list[Source]:
             for recording in _recordings(item):
                 unique.setdefault((recording.real, recording.member), recording)
     found = _as_channels(_without_companions(_without_datasets(list(unique.values()))))
+    found = _without_second_halves(found, options)
     if not found:
         raise NoCapturesError(names[0], "holds no captures. Name a capture, a folder of them or a pattern")
     if isinstance(labels, str | os.PathLike):
@@ -291,6 +293,19 @@ def _without_companions(found: list[_Found]) -> list[_Found]:
         return not reals.isdisjoint(described_by(item.real))
 
     return [item for item in found if not is_companion(item)]
+
+
+def _without_second_halves(found: list[_Found], options: ReadOptions) -> list[_Found]:
+    """Leave out a file of Q that is read with the file of I."""
+    reals = {item.real for item in found}
+
+    def is_second(item: _Found) -> bool:
+        if item.capture is None and not reals.isdisjoint(in_phase_names(item.real)):
+            with suppress(FileError):
+                return "complex" in open_with(Path(item.written), options).origins
+        return False
+
+    return [item for item in found if not is_second(item)]
 
 
 def _as_channels(found: list[_Found]) -> list[_Found]:

@@ -54,7 +54,7 @@ class Feed:
 
     def _listing(self, names: list[Any]) -> list[Source]:
         try:
-            return find_sources(names, labels=self.options.labels)
+            return find_sources(names, labels=self.options.labels, options=self.options.reading)
         except NoCapturesError:
             if self.follow:
                 return []

@@ -122,6 +122,8 @@ LAID_OUT = {
     "iq,bursts,samples": np.stack([LONG.real, LONG.imag]),
     "bursts,iq*samples": np.hstack([LONG.real, LONG.imag]),
     "samples,bursts": LONG.reshape(4, 1024).T,
+    "samples,iq,bursts": pairs(LONG.reshape(4, 1024)).transpose(1, 2, 0)[:, :, None],
+    "samples,iq": np.column_stack([np.arange(4096) / 1e6, pairs(LONG.ravel())]),
     "samples,channels*iq": np.hstack([pairs(LONG.ravel()), 0 * pairs(LONG.ravel())]),
 }
 
@@ -169,8 +171,20 @@ def smooth_noise(shape, width):
         pairs(smooth_noise((8, 300), 6)).reshape(8, -1),
         pairs(smooth_noise((300,), 6)).ravel(),
         smooth_noise((400, 200), 6).T,
+        smooth_noise((3, 20, 200), 6).T,
+        pairs(smooth_noise((30, 200), 6)).transpose(1, 2, 0),
+        np.exp(1j * np.pi * (np.arange(256)[:, None] ** 2 / 128 + 2 * np.random.default_rng(0).random(100))),
     ],
-    ids=["halves", "steady envelope", "in turn", "a vector in turn", "columns"],
+    ids=[
+        "halves",
+        "steady envelope",
+        "in turn",
+        "a vector in turn",
+        "columns",
+        "pages of columns",
+        "I and Q in columns",
+        "columns of chirps",
+    ],
 )
 def test_values_that_suggest_another_layout(stored):
     np.save("a.npy", stored)
@@ -187,11 +201,31 @@ def test_real_bursts_are_not_questioned(width, frequency, count, onset):
         assert open_capture("a.npz").pieces.row_length == 200
 
 
+@pytest.mark.parametrize("name", ["can", "ft8", "wifi-30", "wifi-places"])
+def test_real_matrices_are_not_questioned(data, name):
+    for part in ("known", "later"):
+        rows = np.load(data / "arrays" / f"{name}-{part}.npz")["x"]
+        for stored in (rows, rows.real, rows.imag, abs(rows)):
+            np.save("a.npy", stored)
+            assert open_capture("a.npy").pieces.row_length == rows.shape[1]
+
+
 def test_labels_or_time_show_that_bursts_are_columns(save):
     capture = open_capture(save(x=LONG.T, labels=np.arange(16) % 3))
     assert capture[:].tolist() == LONG.ravel().tolist() and capture.annotations[4] == Span(1024, 256, "1")
     capture = open_capture(save(x=LONG.T, t=np.arange(256) / 1e6))
     assert (capture.pieces.row_length, capture.sample_rate) == (256, 1e6)
+
+
+def test_labels_show_that_matlab_has_a_burst_a_page(save):
+    capture = open_capture(save(x=pairs(LONG).transpose(1, 2, 0)[:, :, None], labels=np.arange(16) % 3))
+    assert capture[:].tolist() == LONG.ravel().tolist() and capture.annotations[4] == Span(1024, 256, "1")
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_time_beside_the_samples_is_not_i(save, axis):
+    capture = open_capture(save(x=np.stack([np.arange(600) / 2e6, signal().real], axis)))
+    assert capture[:].tolist() == signal().real.tolist() and capture.sample_rate == 2e6
 
 
 def test_a_tall_matlab_matrix_is_not_guessed():

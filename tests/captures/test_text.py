@@ -33,7 +33,6 @@ LAYOUTS = {
     "pandas, with its index": ",time,CH1,CH2\n" + rows("{n},{t},{a},{b}"),
     "time last, and notes": "CH1,CH2,Note,Time\n" + rows("{a},{b},fine,{t}"),
     "tek side by side": beside(["Sample Interval,1e-9"], rows("{t:.12f},{a},,,,,{t:.12f},{b}")),
-    "no header": rows("{t:.3e}  {a} {b}"),
     "rate in the header": "Sample Rate: 1 GSa/s\nCH1,CH2\n" + rows("{a},{b}"),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
     "tabs and decimal commas": PLAIN.replace(",", "\t").replace(".", ","),
@@ -178,6 +177,7 @@ BURSTS = IQ.reshape(5, 20)
         ("samples,iq", "0,1\n" + rows("{a},{b}")),
         ("samples,iq", "left,right\n" + rows("{a},{b}")),
         ("samples,iq", rows("{n},{a},{b}")),
+        ("samples,iq", rows("{t:.3e} {a} {b}")),
         ("samples,iq", ",0,1\n" + rows("{n},{a},{b}")),
         ("iq,samples", lines([FIRST, SECOND])),
         ("bursts,samples*iq", lines(pairs(BURSTS).reshape(5, -1))),
@@ -191,6 +191,18 @@ def test_a_layout_that_the_file_cannot_say_is_asked_for(layout, text):
     with pytest.raises(FileError, match=re.escape(f"--layout '{layout}'")):
         open_capture(write("a.csv", text))
     np.testing.assert_allclose(open_capture("a.csv", layout=layout)[:], IQ, atol=1e-6)
+
+
+def test_rows_that_are_titled_i_and_q():
+    text = lines([["I", *FIRST], ["Q", *SECOND]])
+    np.testing.assert_allclose(open_capture(write("a.csv", text))[:], IQ, atol=1e-6)
+    with pytest.raises(FileError, match="I and Q in rows"):
+        open_capture(write("a.csv", lines([["t", *np.arange(100) / 1e3]]) + text))
+
+
+def test_a_value_for_each_burst_is_no_sample():
+    text = lines([[*range(20), "snr", "label"]]) + lines(BURSTS.real, "{},1.5,radio-{odd}")
+    np.testing.assert_allclose(open_capture(write("a.csv", text))[:], FIRST, atol=1e-6)
 
 
 def test_titles_and_labels_show_that_rows_are_bursts():
@@ -219,6 +231,30 @@ def test_a_missing_value_keeps_its_row(line, titles, row):
 def test_a_bad_first_row_is_named(line, titles):
     with pytest.raises(FileError, match=f"line {1 + bool(titles)} "):
         open_capture(write("a.csv", f"{titles}{line}\n" + rows("{a},{b}")))
+
+
+@pytest.mark.parametrize("title", ["", "Voltage\n"])
+@pytest.mark.parametrize("cell", ["O.123", "12a4", "1.2e-0x", "-1.#IND", ">1.0", "-", "?", "ERR", "Overload"])
+def test_a_bad_first_cell_of_one_column_is_no_title(cell, title):
+    with pytest.raises(FileError, match=f"line {1 + bool(title)} "):
+        open_capture(write("a.txt", f"{title}{cell}\n" + rows("{a}")))
+
+
+@pytest.mark.parametrize("title", ["CH1", "x[0]", "01.02.2024", "433.92MHz", "Gain=0.5", "CH1\n---", "Error"])
+def test_titles_of_one_column(title):
+    capture = open_capture(write("a.txt", f"{title}\n" + rows("{a}")))
+    assert len(capture) == 100 and capture.origins["samples"] == f"line {len(title.split()) + 1} on"
+
+
+def test_the_quotes_that_pandas_writes_for_a_lone_nan():
+    assert np.isnan(open_capture(write("a.csv", 'CH1\n""\n' + rows("{a}")))[:]).tolist() == [True] + [False] * 100
+
+
+def test_untitled_channels_that_are_alike_only_before_the_trigger():
+    noise = signal(3000)
+    text = "".join(f"{n - 1500}e-9 {each.real + 3 * (n > 1500)} {each.imag}\n" for n, each in enumerate(noise))
+    capture = open_capture(write("a.txt", text))
+    assert (capture.channels, capture.is_complex, capture.sample_rate) == (2, False, 1e9)
 
 
 def test_a_missing_time_shifts_nothing():
