@@ -43,6 +43,7 @@ def cluster_files(
     412
     """
     grouping = {name: options.pop(name, None) for name in _GROUPING}
+    grouping |= {"equalise": bool(grouping["equalise"]), "method": grouping["method"] or "auto"}
     if grouping["method"] == "kmeans" and grouping["emitters"] is None:
         raise UsageError("--method kmeans needs the number of emitters; give --emitters N")
     backend, (asked,) = select_backend(device), sort_options("cluster_files", options, Options)

@@ -85,7 +85,7 @@ class Clock:
             ticks = [
                 (dates.num2date(day).timestamp() - self.origin, text) for day, text in zip(days, words, strict=True)
             ]
-        return [(place, text) for place, text in ticks if 0 <= place < 0.97 * self.length]
+        return [(place, text) for place, text in ticks if 0 <= place < 0.93 * self.length]
 
     def between(self, first: float, last: float) -> str:
         if self.origin is not None:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -74,6 +75,16 @@ def test_standard_input_to_json_lines(band, expected):
         (r["start"], r["emitter"]) for r in expected.to_pylist()
     ]
     assert datetime.fromisoformat(rows[0]["datetime"]).tzinfo == UTC
+
+
+def test_a_terminal_shows_who_has_been_heard(band, expected):
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "gpufp", "identify", band.model, "-", "-o", "out", "--dtype", "cs16", *band.flags]
+    with Path("a.cs16").open("rb") as samples:
+        subprocess.run(command, stdin=samples, stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
+    shown = re.sub(r"\x1b\[[\d;?]*\w", "", os.read(ours, 1 << 16).decode())
+    count = expected["emitter"].to_pylist().count("emitter-01")
+    assert re.search(rf"emitter-01 +{count} +162\d\.\d{{6}} ", shown) and "stranger-" in shown
 
 
 def test_verdicts_come_while_a_named_pipe_is_still_open(band, expected):
