@@ -19,7 +19,7 @@ _LEAST_CORE = 0.1
 """Of the drift."""
 _GLITCH = 1e-4
 """The least chance that a carrier reads anywhere at all."""
-_SEEN = 0.125
+_SEEN = 0.07
 """The share of an emitter's bursts that lies past each end of its range."""
 _OF_SPREAD = 0.027
 """The drift as a share of the spread between emitters. Training seldom lasts long enough to show it."""
@@ -27,7 +27,7 @@ _FEW = 100.0
 """Bursts that double the variance of that drift, since they span too short a time to show any of it."""
 _CRYSTAL, _OF_RATE = 5e-6, 3e-3
 """The most drift that is taken on trust, relative to the frequency, or to the sample rate if that is not known."""
-_FRINGE = 0.75
+_FRINGE = 1.2
 """Of how far the outermost bursts reach past both ends of the range. Warming up leaves a trail past just one."""
 _APART = 8.0
 """Times the scatter and drift of a carrier: a gap that parts two frequencies."""
@@ -138,7 +138,8 @@ class Carriers(NamedTuple):
         at = places.emitter[kept], (places.rank + (places.rank > 0))[kept]
         centres[at], shares[at] = middles[kept], places.share[kept]
         # Good and Turing: a new recording brings a new frequency as often as one recording alone had its own.
-        passing = np.bincount(places.emitter, places.share * places.is_passing)
+        heard = np.bincount(emitters[visits_of(emitters, groups)[1]])
+        passing = np.bincount(places.emitter, places.share * places.is_passing) * heard / (heard + 1)
         passing = np.clip((passing + passing.mean()) / 2, _GLITCH, 0.99)
         shares *= ((1 - passing) / shares.sum(axis=1))[:, None]
 
@@ -161,6 +162,7 @@ class Carriers(NamedTuple):
         scatter = quantiles_by(places.of_row, np.abs(carriers - medians[places.of_row]), 0.5)[0, is_first]
         centres[:, 1], reaches[:, 1], shares[:, :2] = medians[is_first], 0, np.outer(shares[:, 0], [1 - _STAYS, _STAYS])
         drifts[:, 1] = np.hypot(scatter, np.median(scatter)) + _LEAST_CORE * drift
+        drifts[:, 2:] = np.sqrt(drifts[:, :1] * drifts[:, 1:2])
         return cls(centres, shares, reaches, drifts, spacing, np.minimum(span, width + _ROOM * count * drift))
 
     @property
