@@ -20,7 +20,6 @@ _SPARE_AXES, _LEAST_SPARE, _SPARE_SPREAD = 8, 0.5, 9.0
 """Axes along which no known emitters differ but a stranger may, and the variance that is expected there."""
 _UNSEEN, _UNSEEN_SCATTER = 0.08, 1.0
 """What a new recording adds beyond what training shows: shares of the variance between emitters, and within one."""
-_OVERFIT = 1.0
 _MOST_UNSEEN = 7.0
 """Emitters of different makes differ without limit, but drift no more for that."""
 _MOST_VOLUME = 9.0
@@ -31,8 +30,7 @@ _WILDEST = 1e4
 _MOST_NOISE = 1e3
 _LEAST_SCATTER = 1e-3
 """Of the spread between emitters. No real emitter repeats itself better, whatever a few clean bursts suggest."""
-_LEAST_SHRINKAGE, _INVERTED = 1e-3, 1.0
-"""The usual shrinkage suits the covariance itself. Its inverse magnifies the noise, and needs more."""
+_LEAST_SHRINKAGE = 1e-3
 _NORMAL_90 = 1.6449
 _SCORE = Kernel("plda", "plda_score")
 _WARPS = 4
@@ -167,7 +165,7 @@ class Plda:
 
         Many columns fitted to few `rows` also magnify whatever those rows did not show.
         """
-        doubt = 1 + _OVERFIT * min(len(self.axes) / rows, 2)
+        doubt = 1 + min(len(self.axes) / rows, 2)
         return replace(
             self, spread=doubt * max(float(np.median(misfits)) / (1 - 2 / (9 * max(len(self.noise), 1))) ** 3, 0.25)
         )
@@ -199,7 +197,7 @@ def _shrunk(covariance: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     variances = np.diag(covariance)
     weights = (1 - np.eye(len(variances))) / np.outer(variances, variances)
     share = (doubt * weights).sum() / max((covariance**2 * weights).sum(), 1e-12)
-    share = np.clip(_INVERTED * share, _LEAST_SHRINKAGE, 1)
+    share = np.clip(share, _LEAST_SHRINKAGE, 1)
     return (1 - share) * covariance + share * np.diag(variances)
 
 

@@ -140,7 +140,9 @@ class Training:
         self.spacing, self.shifts = np.zeros(table.emitters.max() + 1), np.zeros(len(table.emitters))
         self.likelier = np.full(len(table.emitters), OWN)
         """For each row that looks mislabelled, the emitter that it looks like, or `NOBODY`."""
-        if np.isfinite(table.carriers).all():
+        if np.bincount(table.emitters, is_measured := np.isfinite(table.carriers)).all():
+            typical = quantiles_by(table.emitters[is_measured], table.carriers[is_measured], 0.5)[0]
+            table = table._replace(carriers=np.where(is_measured, table.carriers, typical[table.emitters]))
             self.spacing = find_spacing(table.carriers, table.emitters, table.groups, layout.rate)
             carriers = on_one_channel(table.carriers, table.emitters, self.spacing)
             self.shifts = receiver_shifts(carriers, table.emitters, table.groups)

@@ -9,6 +9,7 @@ from gpufp.errors import UsageError
 from gpufp.models.grouping import Library, by_density
 from gpufp.recognition import clustering
 from gpufp.recognition.clustering import cluster
+from gpufp.recognition.reception import Reception
 from gpufp.simulate import Channel, labelled_bursts
 
 SIX = labelled_bursts(6, bursts=30)
@@ -32,7 +33,8 @@ def test_ignoring_the_carrier_groups_by_emitter_and_not_by_pass():
 
 @pytest.mark.parametrize("bursts", [5, 20, 120])
 def test_one_emitter_is_one_cluster(bursts):
-    assert cluster(labelled_bursts(1, bursts=bursts).x, device="cpu").sizes == (bursts,)
+    found = cluster(labelled_bursts(1, bursts=bursts).x, device="cpu")
+    assert found.sizes == (bursts,) and not found.structure and "No structure was found" in str(found)
 
 
 def test_a_trail_is_not_cut_up_and_not_joined_to_its_neighbour():
@@ -46,6 +48,19 @@ def test_bursts_past_the_limit_join_their_neighbours(monkeypatch):
     monkeypatch.setitem(clustering._LIBRARIES, "sklearn", ("scikit-learn", 60))
     x, labels, _ = labelled_bursts(2, bursts=60)
     assert adjusted_rand_score(labels, cluster(x, emitters=2, device="cpu").labels) == 1
+
+
+def test_many_small_emitters():
+    x, labels, _ = labelled_bursts(60, bursts=6)
+    assert adjusted_rand_score(labels, cluster(x, device="cpu").labels) > 0.85
+
+
+@pytest.mark.parametrize("emitters", [None, 4])
+def test_kinds_are_kept_apart(emitters):
+    reception = Reception(kind=np.arange(60) % 2 - 1, frequency=1e9, sample_rate=1e5)
+    found = cluster(SIX.x[:60], reception=reception, emitters=emitters, device="cpu")
+    assert adjusted_rand_score(np.arange(60) // 30 * 2 + reception.kind, found.labels) == 1
+    assert found.kinds == 2 and found.structure and found.carriers[0] == pytest.approx(1e9, abs=1e3)
 
 
 def test_the_gpu_path(cuda):

@@ -39,6 +39,9 @@ def test_the_report_holds_together(training):
     assert np.array_equal(result.confusion, confusion_matrix(labels, nearest))
     assert result.accuracy == np.trace(result.confusion) / 95 > 0.9
     assert result.by_snr[20].value > 0.9 and result.by_snr[-20].value < 0.5
+    assert result.right.value + result.misnamed.value + result.unknown.value == pytest.approx(1)
+    assert result.right.value == np.mean(np.delete(np.array(result.predictions["emitter"]) == training.labels, 5))
+    assert result.shifted.right.value > 0.9 and result.right_by_snr[-20].value < 0.1
     reference, entropies = result.families
     assert reference.share > 0.9 and reference.accuracy_alone > 0.9 > entropies.accuracy_alone
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["by_snr"][1]["snr_db"] == -20

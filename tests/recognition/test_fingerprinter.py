@@ -1,16 +1,18 @@
 import copy
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from gpufp.device import on_gpu, select_backend, to_host
-from gpufp.errors import GpufpWarning, UsageError
+from gpufp.errors import DeviceError, GpufpWarning, UsageError
 from gpufp.features.extractor import FeatureExtractor
+from gpufp.features.reference import Reference
 from gpufp.features.spectral import Profiles
 from gpufp.features.transient_method import TransientClassifier
-from gpufp.recognition.fingerprinter import Fingerprinter
+from gpufp.recognition.fingerprinter import Fingerprinter, load
 from gpufp.simulate import Channel, labelled_bursts, make_emitters, study_qpsk
 from tests.recognition.conftest import CHANNEL
 from tests.recognition.signals import noise
@@ -97,6 +99,31 @@ def test_the_gpu_path_trains_and_predicts_as_the_cpu_does(cuda, training, testin
     assert on_gpu(novelty) and on_gpu(found.predict_proba(backend.asarray(testing.x)))
     np.testing.assert_allclose(to_host(novelty), expected.novelty(testing.x), rtol=0.02)
     assert found.identify([*testing.x, testing.x[0, :3]]).nearest.tolist() == [*testing.labels, None]
+
+
+def test_any_features_go_through_xgboost_on_the_device(device, training, testing, tmp_path):
+    pytest.importorskip("xgboost")
+    quick("carrier,constellation", classifier="xgboost").set_params(device=device).fit(*training).save(tmp_path / "m")
+    model = load(tmp_path / "m", device=device)
+    trees = model.summary()["xgboost"]
+    assert trees["rounds"] > 3 and trees["device"].startswith("cuda") == select_backend(device).is_gpu
+    assert np.mean(model.identify(testing.x).emitter == testing.labels) > 0.9
+
+
+def test_only_a_classifier_that_needs_xgboost_misses_it(training, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    assert quick("entropies").fit(*study_qpsk(60, snr_db=-3)[:2]).summary()["xgboost"] is None
+    monkeypatch.delattr(Reference, "fit")
+    with pytest.raises(DeviceError, match="pip install xgboost"):
+        quick(classifier="xgboost").fit(*training)
+
+
+def test_wrong_labels_are_reported_by_their_rows(training):
+    labels = training.labels.copy()
+    labels[[5, 70]] = labels[[70, 5]]
+    model = quick("auto").fit(training.x, labels=labels, groups=training.groups)
+    assert model.mislabelled_.tolist() == [5, 70]
+    assert "1 of emitter-01 like emitter-03" in model.summary()["findings"][-1]
 
 
 def test_the_transient_method_on_the_gpu_path(cuda):
@@ -198,6 +225,7 @@ def test_bad_labels_get_a_clear_error(training, labels, message):
     [
         ({"features": "wavelets"}, "choose one of"),
         ({"method": "magic"}, "choose one of auto, transient"),
+        ({"classifier": "svm"}, "choose one of auto, xgboost"),
         ({"method": "transient"}, "has its own features"),
         ({"ignore": ("doppler",)}, "choose one of carrier"),
         ({"equalise": "yes"}, "True or False"),

@@ -37,6 +37,16 @@ def test_tyre_sensors_in_later_files(data, jitter):
     assert Fingerprinter().fit(x[early], sensors[early], files[early]).score(x[~early], sensors[~early]) >= 0.97
 
 
+def test_lora_boards_on_a_shifted_receiver(data):
+    (x, boards), (new, truth) = (trials.lora(data, setting) for setting in trials.SETTINGS)
+    model = Fingerprinter().fit(x[::2], boards[::2])
+    for ppm in (0.05, -5):
+        heard, own = trials.moved(new[::3], ppm), truth[::3]
+        assert np.mean(model.identify(heard).emitter == own) >= 0.95
+        alone = np.concatenate([model.identify(heard[own == board]).emitter for board in range(6)])
+        assert np.mean((alone != own) & (alone != "unknown")) <= 0.15
+
+
 def test_lora_boards_without_labels(data):
     x, boards = trials.lora(data, "room")
     assert adjusted_rand_score(boards, cluster(x).labels) >= 0.9
