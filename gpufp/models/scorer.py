@@ -11,7 +11,7 @@ from gpufp.errors import DeviceError
 from gpufp.models.carriers import Carriers, Places
 from gpufp.models.plda import Plda, Projection, noise_factors, scaled, scaling
 from gpufp.models.posterior import likelihoods, posterior
-from gpufp.models.selection import Block, Trial, Validation, columns_of, select
+from gpufp.models.selection import Block, Validation, columns_of, select
 from gpufp.models.table import Table, quantiles_by
 from gpufp.models.trees import Trees, check_xgboost, fit_trees
 from gpufp.models.tuning import find_spacing, on_one_channel, receiver_shifts
@@ -20,6 +20,7 @@ OWN, NOBODY = -1, -2
 _MISLABELLED = 0.01
 """The probability of its own label under which a burst that another emitter explains is left out."""
 _TREES_FEWEST_BURSTS, _TREES_MOST_EMITTERS, _TREES_LEAST_ERROR = 40, 12, 0.02
+_SPECTRAL = ("entropies/", "profiles/", "published/")
 _TREES_GAIN = 0.85
 """The share of the model's held-out loss that trees must get under."""
 _SHARPNESSES = (1.0, 2.0, 3.0, 4.0, 6.0, 8.0)
@@ -135,7 +136,7 @@ class Training:
     """Fits a `Scorer` in steps, so that a caller can see how the model does before it pays for trees."""
 
     def __init__(self, table: Table, layout: Layout, seed: int, taken: Sequence[str] | None = None) -> None:
-        """`taken` names the blocks to use, where held-out bursts are not to choose."""
+        """`taken` names blocks that must be used. Only steady ones may then join them."""
         self.layout, self.rng, self._taken = layout, np.random.default_rng(seed), taken
         self.spacing, self.shifts = np.zeros(table.emitters.max() + 1), np.zeros(len(table.emitters))
         self.likelier = np.full(len(table.emitters), OWN)
@@ -162,11 +163,11 @@ class Training:
         self.variance = float(self.centre[layout.variance]) if layout.variance >= 0 else 0.0
         rows = table._replace(values=scaled(table.values, self.centre, self.gain))
         self.validation = Validation(rows, self._noise(table), self._fit_carriers, self.rng)
-        if self._taken is None:
-            self.trial, self.alone = select(self.validation, layout.blocks)
-        else:
-            self.trial = self.validation.trial([block for block in layout.blocks if block.name in self._taken])
-            self.alone = {}
+        offered = [block for block in layout.blocks if self._taken is None or block.steady]
+        self.trial, self.alone = select(self.validation, offered)
+        if self._taken:
+            names = {*self._taken, *(block.name for block in self.trial.blocks)}
+            self.trial = self.validation.trial([block for block in layout.blocks if block.name in names])
         self.plda, self.carriers = self.validation.fitted(self.trial), self._fit_carriers(table)
 
     def _noise(self, table: Table) -> np.ndarray:
@@ -244,8 +245,11 @@ class Training:
             }
             sharpness = min(tried, key=tried.__getitem__)
             return table, columns, sharpness, tried[sharpness][1]
-        if classifier == "auto" and not self._may_suit_trees(trial, backend):
+        # Trees carry the spectral profiles to another setting better, which one setting's bursts cannot show.
+        is_spectral = self.layout.carrier < 0 and all(each.name.startswith(_SPECTRAL) for each in self.layout.blocks)
+        if classifier == "auto" and not self._may_suit_trees(1 if is_spectral else 1 - trial.accuracy, backend):
             return none
+        classifier = "xgboost" if is_spectral else classifier
         if classifier == "auto" and trial.blocks and not any(block.coloured for block in trial.blocks):
             columns = columns_of(trial.blocks)
             table = self.table._replace(values=self.table.values[:, columns])
@@ -260,11 +264,11 @@ class Training:
             return none
         return trained(), columns, 1.0, accuracy
 
-    def _may_suit_trees(self, trial: Trial, backend: Backend) -> bool:
+    def _may_suit_trees(self, error: float, backend: Backend) -> bool:
         counts = np.bincount(self.table.emitters)
         if counts.min() < _TREES_FEWEST_BURSTS or len(counts) > _TREES_MOST_EMITTERS:
             return False
-        if not self.layout.blocks or 1 - trial.accuracy < _TREES_LEAST_ERROR:
+        if not self.layout.blocks or error < _TREES_LEAST_ERROR:
             return False
         try:
             check_xgboost(backend)

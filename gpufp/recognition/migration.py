@@ -14,7 +14,7 @@ _CLASSIFIERS = {"auto": "plda", "trees": "xgboost", "grey": "grey"}
 def migrated(state: dict[str, Any], longest: int | None) -> KindModel:
     features, report, memory = stored_features(state), state["classifier"]["report"], state["memory"]
     carriers = np.full(len(memory["values"]), np.nan)
-    # It rests on what it rested on, so that it names the same emitters.
+    # It keeps what it rested on, so that it names the same emitters.
     if features.carrier and any(block.endswith("/carrier") for block in report["blocks"]):
         carriers = memory["values"][:, features.names().index(features.carrier)].astype(float)
     table = Table(**memory, carriers=carriers)
