@@ -1,11 +1,12 @@
 """Expands files, folders and patterns into the recordings that they hold, each with its labels."""
 
 # Paths stay strings here, because pathlib would take most of the time for 100,000 files.
-# ruff: noqa: PTH100, PTH109, PTH111, PTH112, PTH118, PTH119, PTH120, PTH207
+# ruff: noqa: PTH100, PTH109, PTH111, PTH112, PTH118, PTH119, PTH120, PTH206, PTH207
 
 import glob
 import os
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -164,7 +165,7 @@ class _Finder:
                 return []
             return [_Found(name, self._real(name), is_loose=True, is_named=True)]
         expanded = os.path.expanduser(name)
-        matches = sorted(glob.glob(expanded, recursive=True))
+        matches = sorted(matching(expanded))
         if not matches:
             raise FileError(
                 name, "matches no file. Check the pattern" if glob.has_magic(name) else "does not exist. Check the path"
@@ -210,6 +211,23 @@ class _Finder:
         if not any(item.label for item in found):
             return [item._replace(is_loose=True) for item in found]
         return found
+
+
+def matching(pattern: str) -> Iterator[str]:
+    """As a recursive `glob`, but that follows a loop of links some forty times, and a second one for ever."""
+    parts = pattern.split(os.sep)
+    if "**" not in parts:
+        yield from glob.iglob(pattern)
+        return
+    place = parts.index("**")
+    above, below = os.sep.join([*parts[:place], ""]), os.sep.join(parts[place + 1 :]) or "*"
+    pending, seen = deque(sorted(glob.glob(above)) if above else [""]), set()
+    while pending:
+        folder = pending.popleft()
+        if (real := os.path.realpath(folder)) not in seen:
+            seen.add(real)
+            yield from matching(glob.escape(folder) + below)
+            pending += sorted(glob.glob(glob.escape(folder) + "*" + os.sep))
 
 
 def _listing(folder: str) -> tuple[list[str], list[str]]:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from itertools import count
 from typing import Any, NamedTuple
 
-from gpufp.dataset import Options, find_sources
+from gpufp.dataset import Options, find_sources, matching
 from gpufp.dataset.sources import NoCapturesError, Source, each_input
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.jobs.pipes import Pipe, is_stream, stream_name
@@ -29,7 +29,7 @@ class News(NamedTuple):
 def _is_there(name: Any) -> bool:
     if not isinstance(name, str | os.PathLike) or os.path.lexists(name):
         return True
-    return next(glob.iglob(os.path.expanduser(name), recursive=True), None) is not None  # noqa: PTH111, PTH207
+    return next(matching(os.path.expanduser(name)), None) is not None  # noqa: PTH111
 
 
 class Feed:

@@ -55,6 +55,14 @@ def test_folder_labels_that_need_a_look_at_the_other_inputs():
     assert [label for _, label in found("a/iq", "b/iq")] == ["a", "a", "b"]
 
 
+@pytest.mark.parametrize("pattern", ["in/**/*.cf32", "in/**", "i*/**/1.cf32"])
+def test_a_pattern_follows_no_loop_of_links(pattern):
+    make("in/a/1.cf32", "in/b/1.cf32")
+    for folder in "ab":
+        Path("in", folder, "up").symlink_to("..")
+    assert [name for name, _ in found(pattern)] == ["in/a/1.cf32", "in/b/1.cf32"]
+
+
 def test_each_recording_comes_once():
     make("in/a/[1].cf32")
     write_sigmf("in/a/pair", signal())
