@@ -7,12 +7,12 @@
 #ifndef STEPS
 #define STEPS 64
 #endif
-constexpr int TOTAL = STEPS < 512 ? 512 : STEPS, THREADS = TOTAL / 4 < 512 ? TOTAL / 4 : 512;
+constexpr int TOTAL = STEPS < 512 ? 512 : STEPS, THREADS = TOTAL / 4 < 256 ? TOTAL / 4 : 256;
 constexpr int TOGETHER = TOTAL / STEPS, EACH = STEPS / POINTS;
 
 INLINE int offset_of(int n) { return (n + STEPS / 2) % STEPS - STEPS / 2; }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, STEPS > 2048 ? 1 : 2)
     envelopes(const float2* spectra, const float* shapes, const float* smooth, int bins, const int* places,
               const float* filters, float* powers, float2* values, float2* turns) {
   __shared__ float2 signal[TOTAL];

@@ -121,13 +121,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   for (int turn = 0; turn < EACH; turn++) {
     const int bin = turn * THREADS + threadIdx.x;
     runs[turn] = occupied[bin] && !occupied[wrapped(bin - 1)] ? measure_run(excess, occupied, bin, skirt, tail) : float3{};
-    most = fmaxf(most, runs[turn].z);
+    most = fmaxf(most, runs[turn].z * floor[(int)runs[turn].x]);
   }
   most = block_reduce<THREADS>(most, Max());
 #pragma unroll
   for (int turn = 0; turn < EACH; turn++) {
     scratch[turn * THREADS + threadIdx.x] = unblended[turn];
-    if (runs[turn].z == most) strongest = runs[turn].x;
+    if (runs[turn].z * floor[(int)runs[turn].x] == most) strongest = runs[turn].x;
   }
   __syncthreads();
 #pragma unroll
@@ -140,6 +140,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       const int bin = wrapped(floorf(across + 0.501f)), mirror = wrapped(floorf(2 * strongest - across + 0.501f));
       own += excess[bin] + 1, mirrored += excess[mirror] + 1, in_slab += scratch[bin] + 1;
     }
+    mirrored *= floor[wrapped(floorf(2 * strongest - centre + 0.501f))] / floor[(int)centre];
     if (const int row = atomicAdd(count, 1); row < room) {
       ((float4*)rows)[2 * row] = make_float4(slab, centre, width, power);
       ((float4*)rows)[2 * row + 1] = make_float4(seen < 2 ? -1 : in_slab / own, mirrored / own, floor[(int)centre], mean_noise);

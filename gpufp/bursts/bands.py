@@ -19,6 +19,8 @@ class Bands(NamedTuple):
     centre: np.ndarray
     width: np.ndarray
     power: np.ndarray
+    noise: np.ndarray
+    """The power of the scaled samples that one cell of noise stands for."""
 
 
 def apart(one: np.ndarray, other: np.ndarray, bins: int) -> np.ndarray:
@@ -31,11 +33,12 @@ def signal_bands(peaks: Peaks, envelope: np.ndarray, floor: Floor, bins: int) ->
     """Each peak is judged against its host, which is the strongest of its slab."""
     slab, centre, width = peaks.slab, peaks.centre, peaks.width
     power, number = peaks.power * floor.splatter[slab], np.arange(len(slab))
+    cell = peaks.noise * floor.gain[slab] / (bins * bins * TAPER_POWER)
     is_first = np.concatenate([[True], slab[1:] != slab[:-1]])
     if is_first.all():
-        return Bands(slab, centre, width, power)
-    heads, run = is_first.nonzero()[0], is_first.cumsum() - 1
-    host = np.maximum.reduceat(number * (power == np.maximum.reduceat(power, heads)[run]), heads)[run]
+        return Bands(slab, centre, width, power, cell)
+    heads, run, absolute = is_first.nonzero()[0], is_first.cumsum() - 1, power * cell
+    host = np.maximum.reduceat(number * (absolute == np.maximum.reduceat(absolute, heads)[run]), heads)[run]
     offset = apart(centre, centre[host], bins)
 
     # A clipping receiver passes one transmitter, and a constant envelope is one too. So its major peaks are one signal.
@@ -43,12 +46,13 @@ def signal_bands(peaks: Peaks, envelope: np.ndarray, floor: Floor, bins: int) ->
     source = slab[heads] + is_early.astype(int)
     noise = peaks.mean_noise[heads] * floor.gain[source] / (bins * TAPER_POWER)
     is_clipped, whole = (envelope[source, 0] > 0)[run], _constant_envelope_power(envelope[source], noise)
-    absolute = power * peaks.noise * floor.gain[slab]
-    is_major = 16 * absolute * np.where(peaks.share < 0, 8, peaks.share) > whole[run] * bins**2
+    is_major = 16 * absolute * np.where(peaks.share < 0, 8, peaks.share) > whole[run]
     is_part = (is_clipped | (is_major & is_major[host])) & (absolute * _HARMONIC > absolute[host])
     is_part &= 10 * absolute / width > (absolute / width)[host]
     is_host = host == number
-    kept = is_host | ~(is_part | is_clipped | _is_sidelobe(peaks, power, offset, host))
+    # Half way round the circle, a peak is its own mirror image.
+    is_sidelobe = _is_sidelobe(peaks, absolute, offset, host) & (2 * np.abs(offset) + width < bins)
+    kept = is_host | ~(is_part | is_clipped | is_sidelobe)
     if (is_part := is_part & ~is_host).any():
         low, high = offset - width / 2, offset + width / 2
         np.minimum.at(low, host[is_part], low[is_part])
@@ -57,7 +61,7 @@ def signal_bands(peaks: Peaks, envelope: np.ndarray, floor: Floor, bins: int) ->
         middle, width, power = (low + high) / 2, high - low, power + parts
         kept &= is_host | (parts[host] == 0) | (np.abs(middle - middle[host]) > 1.5 * width[host])
         centre = (centre[host] + middle) % bins
-    return Bands(slab[kept], centre[kept], width[kept], power[kept])
+    return Bands(slab[kept], centre[kept], width[kept], power[kept], cell[kept])
 
 
 def _constant_envelope_power(envelope: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -20,8 +20,10 @@ DETECTION_BLOCK = 1 << 24
 """A good size for `stop - start`, or a multiple of it: the margins that `detect` also reads are then a small share."""
 
 _PAUSE_SECONDS, _PAUSE_SAMPLES = 0.01, 2500  # The longest pause between the pulses of one transmission.
-_WORTH_JOINING, _CERTAIN = 10.0, 30.0  # Evidence.
-_LEAST_LEVEL = 1.5  # Over the noise in its band. A real receiver's floor wanders by as much, and briefly by more.
+_WORTH_JOINING, _CERTAIN = 8.0, 19.0  # Evidence.
+_LEAST_LEVEL = (
+    1.5  # Over the noise in its band. A real receiver's floor wanders by as much, and briefly or by chance by more.
+)
 _REAL_STEP = 2.5  # A smaller rise is part of something steady.
 _CLICK = 1024  # Samples.
 _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
@@ -159,8 +161,12 @@ def _detect_in_window(
     bands = signal_bands(peaks, envelope, floor, bins)
     tracks, spans = _transmissions(find_pieces(spectra, floor, bands, backend), plan)
 
-    wanted = (tracks.evidence > _CERTAIN) & (tracks.power > (_LEAST_LEVEL + (tracks.on < POINTS / 2)) * tracks.passes)
-    wanted &= ~_is_click(tracks, envelope[: max(spectra.frames // SLAB, 1)], floor, point)
+    wanted = (
+        tracks.power > (_LEAST_LEVEL + ((tracks.on < POINTS / 2) | (tracks.evidence < 1.5 * _CERTAIN))) * tracks.passes
+    )
+    wanted &= tracks.evidence > _CERTAIN
+    wanted &= ~_is_of_steady_carrier(tracks, envelope[: max(spectra.frames // SLAB, 1)], floor, bins)
+    wanted &= origin > 0 or not _is_cut_out(envelope[: max(spectra.frames // SLAB, 1)])
     wanted &= np.abs(tracks.start - ((start + stop) / 2 - origin) / point) < (stop - start) / 2 / point + SLAB_POINTS
     if not wanted.any():
         return Bursts.none(), origin + spans * point
@@ -183,14 +189,28 @@ def _transmissions(pieces: Tracks, plan: _Plan) -> tuple[Tracks, np.ndarray]:
     ), spans
 
 
-def _is_click(tracks: Tracks, envelope: np.ndarray, floor: Floor, point: int) -> np.ndarray:
-    """A keyed carrier that never stops is floor, but it clicks: faintly, or loudly at the ends of a cut-out burst."""
+def _is_cut_out(envelope: np.ndarray) -> bool:
+    """Whether a short recording is one packet with too little quiet around it to measure the floor in."""
+    _, power, square, _ = envelope.T
+    if not 2 < len(envelope) < BLOCK or (square > 1.1 * power * power)[1:-1].any():
+        return False
+    return bool(0.02 * power[1] < power[1] - power[0] < 0.05 * len(envelope) * power[1])
+
+
+def _is_of_steady_carrier(tracks: Tracks, envelope: np.ndarray, floor: Floor, bins: int) -> np.ndarray:
+    """While one carrier keeps the envelope constant, a track can be that carrier on the move, or a click of its keying."""
     slab = tracks.start.astype(int) // SLAB_POINTS
+    # The slabs at the ends may hold the quiet around a burst that was cut out.
     inner = np.maximum(np.minimum(np.maximum(slab, 1), len(envelope) - 2), 0)
-    _, power, square, _ = envelope[inner].T
+    around = [inner, np.maximum(slab - 1, 0), np.minimum(slab + 1, len(envelope) - 1)]
+    _, (power, *beside), (square, *_), _ = envelope[around].transpose(2, 0, 1)
     is_filled = (square < 1.1 * power * power) & (power > 2 * np.abs(floor.dc[inner // BLOCK]) ** 2)
-    signs = np.array([tracks.on * point < _CLICK, inner != slab, tracks.power < 12 * tracks.passes])
-    return is_filled & (signs.sum(axis=0) > 1)
+    # Another signal that strong would have changed the power, and a pause before it the envelope.
+    own, is_constant = tracks.power * tracks.noise, square < power * (1.005 * power + 2.6 * floor.noise[inner // BLOCK])
+    is_carrier = is_constant & (np.abs(beside - power) < own / 4).all(axis=0) & (inner == slab)
+    level = tracks.power / tracks.passes
+    signs = np.array([tracks.on * bins < _CLICK * POINTS, inner != slab, level < 12, level < 3.3])
+    return is_filled & ((is_carrier & (own > power / 30) & (own < 0.6 * power)) | (signs.sum(axis=0) > 1))
 
 
 def _measured(

@@ -63,7 +63,7 @@ def envelopes(
         if backend.has_kernels:
             tables = backend.asarray(places[alike]), backend.asarray(filters[alike])
             inputs = spectra.spectra, floor.shape, floor.smooth, bins, *tables
-            kernel, threads = Kernel("envelopes", "envelopes").specialised(STEPS=size), min(max(size // 4, 128), 512)
+            kernel, threads = Kernel("envelopes", "envelopes").specialised(STEPS=size), min(max(size // 4, 128), 256)
             backend.launch(kernel, len(alike), threads, *inputs, power, value, turn)
             continue
         for first in range(0, len(alike), together := max(4096 // size, 1)):

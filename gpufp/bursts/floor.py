@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpufp.bursts.spectrogram import GROUPS, SLAB, Spectrogram, hop_of, kernel_of, ones, windows
+from gpufp.bursts.spectrogram import GROUPS, SLAB, TAPER_POWER, Spectrogram, hop_of, kernel_of, ones, windows
 from gpufp.device import Array, Backend
 
 BLOCK = 16
@@ -32,6 +32,8 @@ class Floor:
     """[slabs]: how far the whole band is raised under a signal that stands out from it."""
     has_signal: np.ndarray
     """[slabs]: whether some group is plainly above the floor."""
+    noise: np.ndarray
+    """[blocks]: the power of the scaled samples' noise, were it everywhere as in the quieter part of the band."""
     dc: np.ndarray
     """[blocks]: the mean of the scaled samples in quiet time."""
 
@@ -56,16 +58,19 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     blocks = np.arange(len(quiet))
     earlier = np.maximum(blocks[:, None] - np.arange(min(memory + 1, len(blocks))), 0)
     mean = sets.sum(axis=1) / _SETS
-    if (stations := _stations(sets, mean, square, earlier)) is not None:
-        shapes = backend.xp.maximum(shapes.reshape(2, -1, GROUPS, bins // GROUPS), backend.asarray(stations)[..., None])
+    if (limits := _hump_limits(sets, mean, square, earlier, (GROUPS / bins) ** 0.5)) is not None:
+        xp, shapes = backend.xp, shapes.reshape(2, -1, GROUPS, bins // GROUPS)
+        lowest, highest = backend.asarray(limits * [[[1]], [[GROUPS / bins]]], np.float32)[..., None]
+        shapes = xp.maximum(shapes - shapes[1] + xp.minimum(shapes[1], highest), lowest)
     shape, smooth = shapes.reshape(2, -1, bins)
 
     gain = np.maximum(_lasting(least, max(spectra.frames // SLAB, 1), gain_reach(longest, bins)) / _LEAST_LEVEL, 1)
     # On a crowded band the quartile is itself a signal.
     base = np.minimum(quartile, 3 * low)
     splatter = np.where(most > 8 * base, np.maximum(base / gain, 1), 1)
+    noise = np.sort(mean)[:, GROUPS // 4] * GROUPS / (bins * bins * TAPER_POWER)
     dc = zero[earlier[blocks, mean.sum(axis=1)[earlier].argmin(axis=1)]] / (bins * 7 / 8)
-    return Floor(shape, smooth, gain, splatter, most > 8 * gain * splatter, dc)
+    return Floor(shape, smooth, gain, splatter, most > 8 * gain * splatter, noise, dc)
 
 
 def _lasting(levels: np.ndarray, whole: int, reach: int) -> np.ndarray:
@@ -78,17 +83,25 @@ def _lasting(levels: np.ndarray, whole: int, reach: int) -> np.ndarray:
     return windows(least, len(levels)).max(axis=0)
 
 
-def _stations(sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
-    """[blocks, GROUPS]: a floor that covers each signal whose power stays the same while it moves about in its band.
+def _hump_limits(
+    sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: np.ndarray, chance: float
+) -> np.ndarray | None:
+    """[2, blocks, GROUPS]: the least floor of a bin and the most of a group, where even quiet frames hold a signal.
 
-    No bin of an FM station is steady, so its mean spectrum would leave each swing as a burst.
+    A station keeps its power while it moves about in its band, so the floor must cover all of that power everywhere.
+    A busy channel's power comes and goes, so its floor is that of the band beside it.
     """
     wide = np.concatenate([mean[:, -2 * _STATION_REACH :], mean, mean[:, : 2 * _STATION_REACH]], axis=1)
     for pick in (np.minimum, np.maximum):
         for step in (1, 2, 4, 8, 16, 1):
             wide = pick(wide[:, step:], wide[:, :-step])
-    is_hump = mean > 2 * wide
-    if is_hump.sum(axis=1).max() < 3:
+    # Noise spreads by a little over `chance` of its mean, and a spur hardly at all.
+    is_hump, excess, spread = (
+        mean > 2 * wide,
+        mean - wide,
+        np.sqrt(np.maximum(square - mean * mean, 0)) - 1.2 * chance * wide,
+    )
+    if not (is_hump & (spread > 0.4 * chance * excess)).any():
         return None
     is_hump = _widened(is_hump)
     number = (~is_hump).cumsum(axis=1)
@@ -102,15 +115,20 @@ def _stations(sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: n
     totals = np.array([total(each) for each in sets[block, :, group].T])
     is_steady = np.zeros(mean.shape, bool)
     is_steady[block, group] = (totals > _STEADY[:, None] * totals.max(axis=0)).all(axis=0)
-    spread = np.sqrt(np.maximum(square[block, group] - mean[block, group] ** 2, 0))
-    # Noise spreads by a quarter of its mean, and a drifting carrier is too narrow to hide much.
-    moves = (total(spread) > 0.45 * totals.mean(axis=0)) & (total(None) > 4)
+    # A wide hump may be filtered noise, and a narrow one fades by chance.
+    is_wide = total(None) > 6
+    moves = total(spread[block, group]) > np.where(is_wide, 1.4, 0.8) * chance * total(excess[block, group])
     is_station = moves & (total(is_steady[earlier[block], group[:, None]].all(axis=1)) > 0)
-    if not is_station.any():
+    # A step of gain moves the rest of the band too.
+    rest = (sets * ~is_hump[:, None]).sum(axis=2)
+    is_busy = is_wide & (totals[0] * rest.max(axis=1)[block] < _STEADY[0] * totals.max(axis=0) * rest[block, 0])
+    is_busy &= total(excess[block, group]) > 3 * total(wide[block, group])
+    if not (is_station | is_busy).any():
         return None
-    floors = np.zeros(mean.shape, np.float32)
-    floors[block, group] = is_station * totals[0] / 8
-    return _widened(floors)
+    lowest, highest = np.zeros(mean.shape), np.full(mean.shape, np.inf)
+    lowest[block, group] = is_station * totals[0] / 8
+    highest[block, group] = np.where(is_busy & (wide[block, group] > 0), 1.3 * wide[block, group], np.inf)
+    return np.array([_widened(lowest), highest])
 
 
 def _widened(groups: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ def packets(pieces: Tracks, gap: float, bins: int, longest: int) -> Tracks:
     """Join pieces in one band whose pause is within `gap`, or no more than a fade."""
     start, stop, passes, peak = pieces.start, pieces.stop, pieces.passes, pieces.peak
     allowed = np.maximum(doubt(peak / passes / 1.5 - 1, passes), gap - pieces.start_blur)
+    # One tone of FSK pauses for some symbols while the other is sent.
+    allowed += (pieces.modulation < 0.2) * 8 * POINTS / passes
     child, parent = _pairs_within(stop, start - allowed, start)
     distance = np.abs(apart(pieces.frequency[child], pieces.frequency[parent], bins)) / (passes[child] + passes[parent])
     near = (distance < 0.5).nonzero()[0]
@@ -54,18 +56,22 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
     at_start, at_stop, ratio, plain = after <= early, before <= late, power[host] / power[track], tracks.is_plain
     clearance = np.abs(apart(tracks.frequency[host], tracks.frequency[track], bins)) - (width[host] + width[track]) / 2
     is_brief, plain_host, plain_track = (stop - start)[track] < 2 * (early + late), plain[host], plain[track]
-    is_keyed = tracks.decorrelation[track] > 0.06
+    is_keyed = tracks.decorrelation > 0.06
     explained = (
         # Its band touches the host's.
         (clearance < np.maximum(np.maximum(width[host], width[track]) / 4, 2))
+        # Or nearly, and it is keyed: one tone of FSK.
+        | ((clearance < width[host] / 2) & plain_track & is_keyed[track])
         # It is a click of the host's switching.
         | (is_brief & (at_start | at_stop | (ratio > np.where(plain_host, 20, 100))))
+        # It is no stronger than the sidebands of the host's pulses.
+        | (plain_host & is_keyed[host] & (ratio > 6 * (1 + clearance / width[host]) ** 2))
         # It comes and goes with the host, as a harmonic, a sidelobe or the other tone of FSK.
-        | ((at_start | at_stop) & ((ratio > 20) | (plain_host & plain_track & (ratio < 6) & is_keyed)))
+        | ((at_start | at_stop) & ((ratio > 20) | (plain_host & plain_track & (ratio < 6) & is_keyed[track])))
         | (at_start & at_stop & ((ratio > 6) | plain_host | plain_track))
     )
     # A frame's filter leaks a little of the host into all of that frame, so far weaker tracks may stick out.
-    leak = POINTS * (ratio > 1000)
+    leak = POINTS * (ratio > 30)
     explained &= (after >= -early - leak) & (before >= -late - leak)
     # Or it overlaps the host in both time and frequency.
     explained |= (clearance < 0) & (np.minimum(stop[one], stop[other]) - start[other] > early + late)

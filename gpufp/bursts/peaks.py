@@ -123,13 +123,14 @@ def _peaks(
     active = start - around.start + occupied[start - around.start : stop - around.start].max(axis=1).nonzero()[0]
     excess = np.maximum(excess[active], 0)
     row, centre, width, power = _runs(excess, occupied[active])
-    host = np.lexsort((power, row))[row.searchsorted(row, side="right") - 1]
+    slab, block = around.start + active[row], block[active[row]]
+    noise, mean_noise = floor.smooth[block, centre.astype(int)], floor.smooth.sum(axis=1)[block] / bins
+    host = np.lexsort((power * noise, row))[row.searchsorted(row, side="right") - 1]
     across = centre[:, None] + width[:, None] * _ACROSS
     places = np.floor([across + 0.501, 2 * centre[host, None] - across + 0.501]).astype(int) & (bins - 1)
     own, mirrored = (excess[row[:, None], places] + 1).sum(axis=2)
+    mirrored *= floor.smooth[block, places[1, :, 2]] / noise
     share = np.where(is_early[active[row]], -1, (unblended[active[row, None], places[0]] + 1).sum(axis=1) / own)
-    slab, block = around.start + active[row], block[active[row]]
-    noise, mean_noise = floor.smooth[block, centre.astype(int)], floor.smooth.sum(axis=1)[block] / bins
     return np.array([slab, centre, width, power, share, mirrored / own, noise, mean_noise], np.float32)
 
 

@@ -55,7 +55,7 @@ def find_pieces(spectra: Spectrogram, floor: Floor, bands: Bands, backend: Backe
         passes < POINTS, [dephasing, decorrelation], [dephasing * 0 + 0.9, dephasing * 0 + 1]
     )
     times, sizes = (origin + start, origin + stop, half, half), (on, excess * on * passes, peak * wide, evidence)
-    pieces = Tracks(*times, frequency, bands.width[band], passes, *sizes, decorrelation, dephasing)
+    pieces = Tracks(*times, frequency, bands.width[band], passes, *sizes, decorrelation, dephasing, bands.noise[band])
     return pieces.take((evidence > -1).nonzero()[0])
 
 

@@ -32,6 +32,8 @@ class Tracks(NamedTuple):
     """How far its autocorrelation has fallen at a lag of half over its width."""
     dephasing: np.ndarray
     """The part of that fall which is due to its phase and not its amplitude."""
+    noise: np.ndarray
+    """As that of `Bands`."""
 
     def take(self, rows: np.ndarray) -> "Tracks":
         return Tracks(*[column[rows] for column in self])
@@ -71,11 +73,11 @@ def gathered(parts: Tracks, root: np.ndarray, bins: int, longest: int, *, side_b
     is_first = np.concatenate([[True], root[1:] != root[:-1]])
     heads, owner = is_first.nonzero()[0], is_first.cumsum() - 1
     offset = apart(members.frequency, parts.frequency[root], bins)
-    measures = offset, offset * offset, members.width, members.decorrelation, members.dephasing
+    measures = offset, offset * offset, members.width, members.decorrelation, members.dephasing, members.noise
     columns = np.array([members.energy, members.on, members.evidence, *measures])
     columns[3:] *= members.energy
     sums = np.add.reduceat(columns, heads, axis=1)
-    (energy, on, evidence), (offset, square, width, decorrelation, dephasing) = sums[:3], sums[3:] / sums[0]
+    (energy, on, evidence), (offset, square, width, decorrelation, dephasing, noise) = sums[:3], sums[3:] / sums[0]
     start, stop = np.minimum.reduceat(members.start, heads), np.maximum.reduceat(members.stop, heads)
     blurs = members.start_blur * (members.start == start[owner]), members.stop_blur * (members.stop == stop[owner])
     start_blur, stop_blur, peak, most_on = np.maximum.reduceat([*blurs, members.peak, members.on], heads, axis=1)
@@ -85,4 +87,6 @@ def gathered(parts: Tracks, root: np.ndarray, bins: int, longest: int, *, side_b
         decorrelation, dephasing = 1 - (1 - decorrelation) * width / whole, 1 - (1 - dephasing) * width / whole
     width, on = whole, most_on if side_by_side else np.minimum(on, stop - start)
     band = (parts.frequency[root[heads]] + offset) % bins, width, filter_for(width, energy / on, bins)
-    return Tracks(start, stop, start_blur, stop_blur, *band, on, energy, peak, evidence, decorrelation, dephasing)
+    return Tracks(
+        start, stop, start_blur, stop_blur, *band, on, energy, peak, evidence, decorrelation, dephasing, noise
+    )

@@ -117,7 +117,9 @@ def test_sidelobes_neither_hide_nor_join_overlapping_bursts(kind, second_db, rng
     second = [Planted(a.start + int(rng.integers(1500, 7000)), 9000, 0.1, 1 / 64, second_db, kind) for a in first]
     result = score(find_bursts(plant(gaussian(rng, 450_000), first + second, rng), device="cpu"), first + second)
     assert result.found == 20
-    assert result.extra <= 2
+    assert result.extra <= (
+        4 if kind == "square" else 1
+    )  # Only the stronger one's sidelobes are known by their mirror.
     assert np.abs(result.start_errors).max() <= 2 * 64  # Two symbols.
 
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufp.bursts import Bursts, DetectionSettings, detect
+from gpufp.bursts import Bursts, DetectionSettings, detect, reach, settled
 from gpufp.device import CPU, select_backend
 from tests.bursts.scenes import WAVEFORMS, Planted, alpha_stable, gaussian, plant
 
@@ -120,3 +120,33 @@ def test_memory_does_not_grow_with_the_span():
 
 def test_settings_survive_json():
     assert DetectionSettings(**json.loads(json.dumps(asdict(SMALL)))) == SMALL
+
+
+def test_stored_settings_of_format_1_still_load():
+    stored = {"bins": 512, "gap": 1024, "longest": 524288, "min_snr_db": 0.0}
+    samples = plant(
+        gaussian(rng := np.random.default_rng(0), 90_000), [Planted(30_000, 4000, 0.2, 0.1, 40, "msk")], rng
+    )
+    assert detect(reader(samples), 90_000, 0, 90_000, CPU, DetectionSettings(**stored)).start.tolist() == [30_000]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stream_gives_the_rows_of_its_file_and_reads_within_reach(seed):
+    (samples, expected), (behind, ahead) = whole(seed), reach(SMALL)
+    parts, start = [], 0
+
+    def read(first, stop):
+        assert first >= start - behind
+        return reader(samples[:length])(first, stop)
+
+    for length in range(9000, SIZE, 9000):
+        bursts, start = settled(read, length, start, CPU, SMALL)
+        parts.append(bursts)
+        assert start >= length - 2 * ahead
+    assert_identical(Bursts.join([*parts, detect(reader(samples), SIZE, start, SIZE, CPU, SMALL)]), expected)
+
+
+def test_a_stream_settles_within_a_second_at_250_ks():
+    samples = gaussian(np.random.default_rng(0), 600_000)
+    for length in range(300_000, 600_000, 33_000):
+        assert settled(reader(samples), length, 0, CPU, DetectionSettings(), 250e3)[1] > length - 250_000

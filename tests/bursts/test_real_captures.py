@@ -5,10 +5,12 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+import scipy.signal
 
 from gpufp.bursts import ChannelPlan, choose_plan, find_bursts, receiver_dc
 from gpufp.captures import open_capture
 from gpufp.device import CPU
+from tests.bursts.scenes import rows_of_messages
 
 
 def test_every_labelled_tyre_sensor_burst_is_one_row(data):
@@ -56,3 +58,19 @@ def test_every_nb_iot_annotation_is_covered(data):
 def test_cut_out_lora_bursts_keep_their_leakage(data):
     samples = np.concatenate([np.fromfile(path, np.complex64) for path in sorted(data.glob("lora/wired/*A/*"))[:8]])
     assert receiver_dc(lambda a, b: samples[a:b], len(samples), [0], CPU) == 0
+
+
+def test_real_messages_are_found_and_are_one_row(data):
+    kinds = rows_of_messages(data / "ism").values()
+    assert np.mean([np.mean(rows > 0) for rows in kinds]) >= 0.99
+    assert np.mean([np.mean(rows == 1) for rows in kinds]) >= 0.9
+
+
+@pytest.mark.parametrize("folder", ["thermometers", "fleet"])
+def test_the_main_row_is_on_the_strongest_carrier(folder, data):
+    for path in sorted((data / "ism" / folder).rglob("*.cu8")):
+        samples = open_capture(path)[:]
+        found = find_bursts(samples, device="cpu")
+        main = found[int(np.argmax(found.snr_db + 10 * np.log10(found.length * found.bandwidth)))]
+        frequencies, powers = scipy.signal.welch(samples[main.start :][: main.length], return_onesided=False)
+        assert abs((main.frequency - frequencies[powers.argmax()] + 0.5) % 1 - 0.5) < 0.01, path
