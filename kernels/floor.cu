@@ -46,7 +46,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const float group = groups[frame * GROUPS + threadIdx.x];
         sum += group, square += group * group, zero += ((const float*)(spectra + frame * BINS))[threadIdx.x % 2];
       }
-      column[set * GROUPS] = sum / SET, lowest = fminf(lowest, sum), highest = fmaxf(highest, sum);
+      column[set * GROUPS] = sum / SET;
+      sum = warp_reduce<(GROUP_BINS < POOL ? POOL / GROUP_BINS : 1)>(sum, Sum());
+      lowest = fminf(lowest, sum), highest = fmaxf(highest, sum);
     }
     is_idle[threadIdx.x] = lowest > 0.4f * highest;
     column[SETS * GROUPS] = square / QUIET, column[(SETS + 1) * GROUPS] = zero / QUIET;

@@ -51,7 +51,7 @@ INLINE float3 measure_run(const float* excess, const bool* occupied, int low, fl
   return make_float3(centre - BINS * floorf(centre / BINS), sqrtf(fmaxf(width * width - 6, 1)), total);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, BINS > 2048 ? 1 : 2)
     peaks(const float* sums, const float* groups, const float* shapes, const float* smooth, const float* by_slab, int first,
           int slabs, int is_real, float narrow, float over_spur, float neighbours, float valley, float skirt, float tail,
           float slab_bar, float bar_1, float bar_4, float bar_16, float* rows, int room, int* count) {

@@ -49,17 +49,19 @@ def signal_bands(peaks: Peaks, envelope: np.ndarray, floor: Floor, bins: int) ->
     is_major = 16 * absolute * np.where(peaks.share < 0, 8, peaks.share) > whole[run]
     is_part = (is_clipped | (is_major & is_major[host])) & (absolute * _HARMONIC > absolute[host])
     is_part &= 10 * absolute / width > (absolute / width)[host]
-    is_host = host == number
+    # No transmitter's tones are as far apart as two transmitters can be.
+    is_other, is_host = is_part & (np.abs(offset) > 0.42 * bins), host == number
+    is_part &= ~is_other
     # Half way round the circle, a peak is its own mirror image.
     is_sidelobe = _is_sidelobe(peaks, absolute, offset, host) & (2 * np.abs(offset) + width < bins)
-    kept = is_host | ~(is_part | is_clipped | is_sidelobe)
+    kept = is_host | is_other | ~(is_part | is_clipped | is_sidelobe)
     if (is_part := is_part & ~is_host).any():
         low, high = offset - width / 2, offset + width / 2
         np.minimum.at(low, host[is_part], low[is_part])
         np.maximum.at(high, host[is_part], high[is_part])
         parts = np.bincount(host[is_part], power[is_part], len(host))
         middle, width, power = (low + high) / 2, high - low, power + parts
-        kept &= is_host | (parts[host] == 0) | (np.abs(middle - middle[host]) > 1.5 * width[host])
+        kept &= is_host | is_other | (parts[host] == 0) | (np.abs(middle - middle[host]) > 1.5 * width[host])
         centre = (centre[host] + middle) % bins
     return Bands(slab[kept], centre[kept], width[kept], power[kept], cell[kept])
 

@@ -198,7 +198,7 @@ def _is_cut_out(envelope: np.ndarray) -> bool:
 
 
 def _is_of_steady_carrier(tracks: Tracks, envelope: np.ndarray, floor: Floor, bins: int) -> np.ndarray:
-    """While one carrier keeps the envelope constant, a track can be that carrier on the move, or a click of its keying."""
+    """While one carrier keeps the envelope constant, a track can be that carrier on the move, or a click of it."""
     slab = tracks.start.astype(int) // SLAB_POINTS
     # The slabs at the ends may hold the quiet around a burst that was cut out.
     inner = np.maximum(np.minimum(np.maximum(slab, 1), len(envelope) - 2), 0)

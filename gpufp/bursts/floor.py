@@ -60,8 +60,11 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     mean = sets.sum(axis=1) / _SETS
     if (limits := _hump_limits(sets, mean, square, earlier, (GROUPS / bins) ** 0.5)) is not None:
         xp, shapes = backend.xp, shapes.reshape(2, -1, GROUPS, bins // GROUPS)
-        lowest, highest = backend.asarray(limits * [[[1]], [[GROUPS / bins]]], np.float32)[..., None]
+        lowest, highest, beside = backend.asarray(limits * [[[1]], [[GROUPS / bins]], [[GROUPS / bins]]], np.float32)[
+            ..., None
+        ]
         shapes = xp.maximum(shapes - shapes[1] + xp.minimum(shapes[1], highest), lowest)
+        xp.minimum(shapes[1], beside, out=shapes[1])
     shape, smooth = shapes.reshape(2, -1, bins)
 
     gain = np.maximum(_lasting(least, max(spectra.frames // SLAB, 1), gain_reach(longest, bins)) / _LEAST_LEVEL, 1)
@@ -86,7 +89,8 @@ def _lasting(levels: np.ndarray, whole: int, reach: int) -> np.ndarray:
 def _hump_limits(
     sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: np.ndarray, chance: float
 ) -> np.ndarray | None:
-    """[2, blocks, GROUPS]: the least floor of a bin and the most of a group, where even quiet frames hold a signal.
+    """[3, blocks, GROUPS], where even quiet frames hold a signal: the least floor of a bin, the most of a group, and
+    the most of a group's smooth floor, which a strong spur's skirt is no part of.
 
     A station keeps its power while it moves about in its band, so the floor must cover all of that power everywhere.
     A busy channel's power comes and goes, so its floor is that of the band beside it.
@@ -101,7 +105,7 @@ def _hump_limits(
         mean - wide,
         np.sqrt(np.maximum(square - mean * mean, 0)) - 1.2 * chance * wide,
     )
-    if not (is_hump & (spread > 0.4 * chance * excess)).any():
+    if not ((is_hump & (spread > 0.4 * chance * excess)) | (excess > 1000 * wide)).any():
         return None
     is_hump = _widened(is_hump)
     number = (~is_hump).cumsum(axis=1)
@@ -123,12 +127,15 @@ def _hump_limits(
     rest = (sets * ~is_hump[:, None]).sum(axis=2)
     is_busy = is_wide & (totals[0] * rest.max(axis=1)[block] < _STEADY[0] * totals.max(axis=0) * rest[block, 0])
     is_busy &= total(excess[block, group]) > 3 * total(wide[block, group])
-    if not (is_station | is_busy).any():
+    is_spur = ~is_station & (total(None) < 12) & (total(excess[block, group]) > 100 * total(wide[block, group]))
+    if not (is_station | is_busy | is_spur).any():
         return None
-    lowest, highest = np.zeros(mean.shape), np.full(mean.shape, np.inf)
-    lowest[block, group] = is_station * totals[0] / 8
-    highest[block, group] = np.where(is_busy & (wide[block, group] > 0), 1.3 * wide[block, group], np.inf)
-    return np.array([_widened(lowest), highest])
+    limits = np.full((3, *mean.shape), np.inf)
+    limits[0] = 0
+    base = np.where(wide > 0, 1.3 * wide, np.inf)[block, group]
+    limits[:, block, group] = is_station * totals[0] / 8, *np.where([is_busy, is_spur], base, np.inf)
+    limits[0] = _widened(limits[0])
+    return limits
 
 
 def _widened(groups: np.ndarray) -> np.ndarray:
@@ -162,7 +169,8 @@ def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]
     quiet[:, :_SETS] = groups.reshape(blocks, _SETS, _SET, GROUPS).sum(axis=2) / _SET
     quiet[:, _SETS] = (groups * groups).sum(axis=1) / (_SETS * _SET)
     quiet[:, -1] = (spectra.spectra[frames, 0].sum(axis=1, keepdims=True) / (_SETS * _SET)).repeat(32, 1).view("f4")
-    is_idle = (quiet[:, :_SETS].min(axis=1) > 0.4 * quiet[:, :_SETS].max(axis=1)).repeat(bins // GROUPS, axis=1)
+    sets = quiet[:, :_SETS].reshape(blocks, _SETS, -1, max(_POOL * GROUPS // bins, 1)).sum(axis=3)
+    is_idle = (sets.min(axis=1) > 0.4 * sets.max(axis=1)).repeat(bins // sets.shape[2], axis=1)
     slabs = np.minimum(firsts[:, None] // SLAB + np.arange(BLOCK), spectra.frames // SLAB - 1)
     for first in range(0, blocks, 4):
         powers = np.abs(spectra.spectra[frames[first : first + 4]])

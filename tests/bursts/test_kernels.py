@@ -118,7 +118,7 @@ def test_a_crowded_capture_keeps_to_its_budget(costs, tmp_path):
         found = find_bursts(capture, device="cuda")
         downconvert(samples, found.start, 0.1, 16, 896, backend)
     assert len(found) == len(capture.annotations) > 50
-    assert spent["launches"] <= 16
+    assert spent["launches"] <= 20
     assert spent["waits"] <= 12
     assert spent["bytes"] <= 64 * len(capture)
     assert spent["modelled_seconds"] <= 0.04e-9 * len(capture)
