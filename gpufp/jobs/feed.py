@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from itertools import count
 from typing import Any, NamedTuple
 
-from gpufp.dataset import Options, find_sources, matching
-from gpufp.dataset.sources import NoCapturesError, Source, each_input
+from gpufp.dataset import Options, find_sources
+from gpufp.dataset.sources import NoCapturesError, Source, each_input, matching
 from gpufp.errors import FileError, GpufpWarning, UsageError
 from gpufp.jobs.pipes import Pipe, is_stream, stream_name
 
