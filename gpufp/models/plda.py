@@ -20,10 +20,14 @@ _SPARE_AXES, _LEAST_SPARE, _SPARE_SPREAD = 8, 0.5, 9.0
 """Axes along which no known emitters differ but a stranger may, and the variance that is expected there."""
 _UNSEEN, _UNSEEN_SCATTER = 0.08, 1.0
 """What a new recording adds beyond what training shows: shares of the variance between emitters, and within one."""
+_UNSEEN_IN_SEVERAL = 0.4
+"""The share of those that is left when training has several recordings of each emitter."""
 _MOST_UNSEEN = 7.0
 """Emitters of different makes differ without limit, but drift no more for that."""
-_MOST_VOLUME = 9.0
-"""Twice the log of the room that strangers have, over one emitter's. Those of one make crowd round the known ones."""
+_MOST_VOLUMES = 5.5, 9.0
+"""Twice the log of the room that strangers have, over one emitter's. Those of one make crowd round the known ones.
+
+It runs from the first to the second as more of a recording's term is unseen."""
 _OUTLIER, _OUTLYING_ROW = 10.0, 2.0
 """The most that one deviation, and the root mean square of a row's, count for. So a bad burst spoils nothing."""
 _WILDEST = 1e4
@@ -116,6 +120,8 @@ class Plda:
     """The variance of held-out bursts, over the one that the axes promise."""
     population: int
     """How many emitters `between` rests on."""
+    unseen: float = 1.0
+    """How much of a new recording's term training could not show."""
 
     @classmethod
     def unused(cls, emitters: int) -> "Plda":
@@ -160,25 +166,32 @@ class Plda:
         squares = (points - self.centres[emitters]) ** 2 / (1 + self.noise * (noise[:, None] - 1))
         return squares.sum(axis=1) / max(points.shape[1], 1)
 
-    def calibrated(self, misfits: np.ndarray, rows: int) -> "Plda":
+    def calibrated(self, misfits: np.ndarray, rows: int, *, has_recordings: bool) -> "Plda":
         """From held-out bursts' misfits, whose median is compared with that of a chi-square.
 
         Many columns fitted to few `rows` also magnify whatever those rows did not show.
         """
+        unseen = _UNSEEN_IN_SEVERAL if has_recordings else 1.0
         doubt = 1 + min(len(self.axes) / rows, 2)
         return replace(
-            self, spread=doubt * max(float(np.median(misfits)) / (1 - 2 / (9 * max(len(self.noise), 1))) ** 3, 0.25)
+            self,
+            unseen=unseen,
+            spread=doubt * max(float(np.median(misfits)) / (1 - 2 / (9 * max(len(self.noise), 1))) ** 3, 0.25),
         )
 
     def variances(self, noise: np.ndarray) -> np.ndarray:
         """[row, axis] about an emitter's centre."""
-        unseen = 1 / (1 / (_UNSEEN * self.between + 1e-12) + 1 / _MOST_UNSEEN)
-        return self.spread * (1 + _UNSEEN_SCATTER + self.noise * (noise[:, None] - 1)) + unseen
+        unseen = self.unseen / (1 / (_UNSEEN * self.between + 1e-12) + 1 / _MOST_UNSEEN)
+        return self.spread * (1 + self.unseen * _UNSEEN_SCATTER + self.noise * (noise[:, None] - 1)) + unseen
 
     @property
     def strangers(self) -> np.ndarray:
         """The variance of a stranger's centre. Few emitters leave its mean and spread in doubt."""
         return self.between * (1 + 2 / self.population)
+
+    @property
+    def most_volume(self) -> float:
+        return float(np.interp(self.unseen, (0, 1), _MOST_VOLUMES))
 
     def evidence(self, points: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """[row, emitter]: the log of how much likelier each point is from the emitter than from a stranger."""
@@ -188,7 +201,7 @@ class Plda:
         squares += (1 / variances) @ (self.centres**2).T
         own = np.log1p(np.maximum(squares, 0) / FREEDOM)
         stranger = np.log1p((points**2 / wide).sum(axis=1) / FREEDOM)
-        volume = np.minimum(np.log(wide / variances).sum(axis=1), _MOST_VOLUME)
+        volume = np.minimum(np.log(wide / variances).sum(axis=1), self.most_volume)
         return (volume[:, None] + (FREEDOM + points.shape[1]) * (stranger[:, None] - own)) / 2
 
 
@@ -221,7 +234,7 @@ class Projection:
             scores = backend.xp.empty((rows, 1 + axes + emitters), np.float32)
             columns = backend.constant(Projection._columns, self)
             sizes = rows, values.shape[1], len(self.columns), axes, emitters, self.snr_column
-            numbers = float(self.typical_db), _MOST_NOISE, _WILDEST, _MOST_VOLUME, FREEDOM
+            numbers = float(self.typical_db), _MOST_NOISE, _WILDEST, plda.most_volume, FREEDOM
             arrays = backend.asarray(values, np.float32), columns, backend.constant(Projection._packed, self)
             backend.launch(_SCORE, -(-rows // _WARPS), 32 * _WARPS, *arrays, *sizes, *numbers, scores)
             return scores

@@ -72,10 +72,10 @@ class Validation:
         ratios = [fit_carriers(table.rows(train)).ratios(table.carriers[test, None]) for train, test in self.splits]
         self.carrier = np.concatenate([np.ones((0, self.count)), *ratios])
         # Files of one burst each may well be one recording, cut up.
-        has_recordings = self.folds.leaky.mean() < 0.5 and 2 * len(visits_of(emitters, table.groups)[1]) <= len(
+        self.has_recordings = self.folds.leaky.mean() < 0.5 and 2 * len(visits_of(emitters, table.groups)[1]) <= len(
             emitters
         )
-        self.enough = _ENOUGH_IF_VOUCHED if has_recordings else _ENOUGH
+        self.enough = _ENOUGH_IF_VOUCHED if self.has_recordings else _ENOUGH
 
     def trial(self, blocks: Sequence[Block]) -> Trial:
         if not len(self.rows):
@@ -91,7 +91,9 @@ class Validation:
         ]
         best = int(np.argmin([np.log1p(each).mean() for each in misfits]))
         evidence = [
-            model.shrunk(_CHANCES[best]).calibrated(misfits[best], len(emitters)).evidence(points, noise)
+            model.shrunk(_CHANCES[best])
+            .calibrated(misfits[best], len(emitters), has_recordings=self.has_recordings)
+            .evidence(points, noise)
             for model, points, _, noise in held_out
         ]
         features = likelihoods(np.concatenate(evidence))
@@ -109,7 +111,11 @@ class Validation:
 
     def fitted(self, trial: Trial) -> Plda:
         plda = Plda.fit(Scatter.of(*self.table[:3], self.noise), columns_of(trial.blocks)).shrunk(trial.chance)
-        return plda.calibrated(trial.misfits, len(self.noise)) if len(self.rows) else plda
+        return (
+            plda.calibrated(trial.misfits, len(self.noise), has_recordings=self.has_recordings)
+            if len(self.rows)
+            else plda
+        )
 
 
 def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, dict[str, float]]:
