@@ -27,7 +27,7 @@ _LEAST_LEVEL = (
 _REAL_STEP = 2.5  # A smaller rise is part of something steady.
 _CLICK = 1024  # Samples.
 _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
-_CPU_WINDOW, _GPU_WINDOW = 6 << 20, 1 << 26
+_CPU_WINDOW, _GPU_WINDOW = 1 << 23, 1 << 26
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ def find_edges(tracks: Tracks, samples: Array, spectra: Spectrogram, floor: Floo
     searches, results = np.array([*in_band, first, reach, dc.real, dc.imag]).T.copy(), []
     for row in range(0, len(frame), step := _GPU_BATCH if backend.has_kernels else _CPU_BATCH):
         some = slice(row, row + step)
-        powers = envelopes(spectra, floor, frame[some], centre[some], passes[some], level[some], backend).power
+        powers = envelopes(
+            spectra, floor, frame[some], centre[some], passes[some], level[some], backend, power_only=True
+        ).power
         results.append(rises(powers, searches[some], samples, spectra.scale, point, backend))
     return np.concatenate(results).T.reshape(2, 2, -1)
 

@@ -44,6 +44,8 @@ def envelopes(
     passes: np.ndarray,
     level: np.ndarray,
     backend: Backend,
+    *,
+    power_only: bool = False,
 ) -> Envelopes:
     """From each first `frame`. Bins are divided by their noise, which takes out DC and spurs too.
 
@@ -68,7 +70,12 @@ def envelopes(
             continue
         for first in range(0, len(alike), together := max(4096 // size, 1)):
             rows = alike[first : first + together]
-            power[rows], value[rows], turn[rows] = _filtered(spectra, floor, places[rows], filters[rows], size, backend)
+            signal, each = _filtered(spectra, floor, places[rows], filters[rows], size, backend), size // POINTS
+            flat = signal[..., size // 8 : -size // 8]
+            power[rows] = _means(np.square(np.abs(flat)), each)
+            if not power_only:
+                value[rows] = flat[..., each // 2 :: each].reshape(-1, SLAB_POINTS)
+                turn[rows] = _means(signal[..., size // 8 + 1 : 1 - size // 8] * flat.conj(), each)
     return Envelopes(power, value, turn, zero, steps)
 
 
@@ -79,9 +86,9 @@ def _offsets(size: int) -> np.ndarray:
 
 def _filtered(
     spectra: Spectrogram, floor: Floor, places: np.ndarray, filters: np.ndarray, size: int, backend: Backend
-) -> list[np.ndarray]:
+) -> np.ndarray:
     (_, frame, block, zero), (offset, sharpness, gain, notch) = places.T[..., None], filters.T[..., None]
-    bins, each = spectra.bins, size // POINTS
+    bins = spectra.bins
     columns = (zero + _offsets(size)) & (bins - 1)
     gains = (_offsets(size).astype(np.float32) - offset) * sharpness
     gains = 1 / (1 + np.square(np.square(np.square(gains))))
@@ -89,13 +96,9 @@ def _filtered(
     gains /= np.sqrt((smooth + (shape - smooth) * notch) * (gain * np.vecdot(gains, gains)[:, None]))
     cells = spectra.spectra.take(((frame + np.arange(SLAB)) * bins)[..., None] + columns[:, None])
     cells *= gains.astype(np.complex64)[:, None]
-    signal = backend.fft.ifft(cells, norm="forward", overwrite_x=True)
-    flat = np.ascontiguousarray(signal[..., size // 8 : -size // 8])
-    turn, power = signal[..., size // 8 + 1 : 1 - size // 8] * flat.conj(), np.square(np.abs(flat))
-    if each > 1:
-        mean = ones(each) / each
-        power, turn = (
-            power.reshape(len(places), -1, each) @ mean,
-            turn.reshape(len(places), -1, each) @ mean.astype("c8"),
-        )
-    return [array.reshape(-1, SLAB_POINTS) for array in (power, flat[..., each // 2 :: each], turn)]
+    return backend.fft.ifft(cells, norm="forward", overwrite_x=True)
+
+
+def _means(values: np.ndarray, each: int) -> np.ndarray:
+    values = values.reshape(-1, SLAB_POINTS, each)
+    return values[..., 0] if each == 1 else values @ (ones(each) / each).astype(values.dtype)

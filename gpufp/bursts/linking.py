@@ -75,6 +75,8 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
     explained &= (after >= -early - leak) & (before >= -late - leak)
     # Or it overlaps the host in both time and frequency.
     explained |= (clearance < 0) & (np.minimum(stop[one], stop[other]) - start[other] > early + late)
+    # A faint sidelobe can seem to outlast its host, by running on into noise or into the next one's.
+    explained |= (after >= 0) & (after < (stop - start)[host]) & (ratio > 1000) & (level[track] < 5)
     # A rise of the noise explains no signal that stands far above it.
     merit = energy[host] * (explained & (50 * level[host] > level[track]) & (energy[host] > energy[track]))
     best = ((merit > 0) & _is_best(track, merit, count)).nonzero()[0]

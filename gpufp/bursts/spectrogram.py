@@ -18,7 +18,7 @@ TAPER_POWER = 27 / 32
 _CREST = 28  # A value's square over the mean square. Gaussian noise passes it in one slab of 600.
 _RUN = 64  # Samples that share a ceiling. A burst outlasts a quarter of them, and an impulse does not.
 _EVERY = 4  # One sample in this many shows what the envelope is like.
-_CACHED = 1 << 16  # Samples that the CPU transforms at a time.
+_CACHED = 1 << 17  # Samples that the CPU transforms at a time.
 
 
 def hop_of(bins: int) -> int:
@@ -59,31 +59,37 @@ def spectrogram(samples: Array, bins: int, backend: Backend) -> Spectrogram:
     spectra, sums = xp.empty((slabs * SLAB, bins), np.complex64), xp.empty((slabs, bins), np.float32)
     groups, envelope = xp.empty((slabs * SLAB, GROUPS), np.float32), xp.empty((slabs, 4), np.float32)
     scale = _scale(backend.to_host(samples[:: max(len(samples) >> 9, 1)]))
+    result = Spectrogram(spectra, sums, groups, envelope, frames, scale, is_real)
     if backend.has_kernels:
         kernel = kernel_of("spectrogram", "spectrogram", bins, PARTS=2 - is_real)
         inputs = samples.view(np.float32), backend.constant(_taper, bins), frames, scale, _CREST
         backend.launch(kernel, slabs, min(max(bins // 4, 64), 256), *inputs, spectra, sums, groups, envelope)
-        return Spectrogram(spectra, sums, groups, envelope, frames, scale, is_real)
-
-    framed = windows(samples, bins)[:: hop_of(bins)]
-    step = max(_CACHED // (SLAB * bins), 1)
+        return result
     with np.errstate(over="ignore", invalid="ignore"):
-        taper, is_impulsive = (_taper(bins) * scale).astype(np.complex64), _is_impulsive(samples, frames, bins, scale)
-        for first in range(0, slabs, step):
-            part, rows = slice(first, first + step), slice(first * SLAB, (first + step) * SLAB)
-            own = framed[rows]
-            np.multiply(own, taper, out=spectra[rows][: len(own)])
-            spectra[rows][len(own) :] = 0
-            if len(limited := is_impulsive[part].repeat(SLAB)[: len(own)].nonzero()[0]):
-                spectra[rows][limited] = _limited(own[limited] * scale) * _taper(bins)
-            # In place, so the assignment copies nothing.
-            spectra[rows] = backend.fft.fft(spectra[rows], overwrite_x=True)
-            powers = np.abs(spectra[rows])
-            powers *= powers
-            np.matmul(ones(SLAB), powers.reshape(-1, SLAB, bins), out=sums[part])
-            np.matmul(powers.reshape(-1, bins // GROUPS), ones(bins // GROUPS), out=groups[rows].reshape(-1))
-        _describe_envelope(samples[bins // 8 :][: frames * hop_of(bins)], scale, bins, envelope)
-    return Spectrogram(spectra, sums, groups, envelope, frames, scale, is_real)
+        for first in range(0, slabs, step := max(_CACHED // (SLAB * bins), 1)):
+            _transform(samples, slice(first, min(first + step, slabs)), result, backend)
+    return result
+
+
+def _transform(samples: np.ndarray, slabs: slice, into: Spectrogram, backend: Backend) -> None:
+    bins, hop, rows = into.bins, hop_of(into.bins), slice(slabs.start * SLAB, slabs.stop * SLAB)
+    frames, spectra = windows(samples, bins)[::hop][rows], into.spectra[rows]
+    np.multiply(frames, (_taper(bins) * into.scale).astype(np.complex64), out=spectra[: len(frames)])
+    spectra[len(frames) :] = 0
+    flat = samples[rows.start * hop + bins // 8 :][: len(frames) * hop]
+    _describe_envelope(flat, into.scale, bins, into.envelope[slabs])
+    # The last slab reaches back, so as to be judged by as many samples as the others.
+    spans = windows(samples[: (into.frames - 1) * hop + bins], (SLAB - 1) * hop + bins)
+    parts = [spans[:: SLAB * hop][slabs], spans[-1:]][: 1 + bool(len(frames) % SLAB)]
+    is_impulsive = np.concatenate([_has_impulse(part.view(np.float32), into.scale) for part in parts])
+    if len(limited := is_impulsive.repeat(SLAB)[: len(frames)].nonzero()[0]):
+        spectra[limited] = _limited(frames[limited] * into.scale) * _taper(bins)
+    # In place, so the assignment copies nothing.
+    spectra[:] = backend.fft.fft(spectra, overwrite_x=True)
+    powers = np.abs(spectra)
+    powers *= powers
+    np.matmul(ones(SLAB), powers.reshape(-1, SLAB, bins), out=into.sums[slabs])
+    np.matmul(powers.reshape(-1, bins // GROUPS), ones(bins // GROUPS), out=into.groups[rows].reshape(-1))
 
 
 @cache
@@ -108,14 +114,6 @@ def _scale(some: np.ndarray) -> float:
 def _taper(bins: int) -> np.ndarray:
     from_edge = np.minimum(np.arange(bins) + 0.5, bins - 0.5 - np.arange(bins)) / bins
     return (np.sin(4 * np.pi * np.minimum(from_edge, 1 / 8)) ** 2).astype(np.float32)
-
-
-def _is_impulsive(samples: np.ndarray, frames: int, bins: int, scale: float) -> np.ndarray:
-    """For each slab. The last is judged by a whole slab's length too."""
-    whole, span = frames // SLAB, (SLAB - 1) * hop_of(bins) + bins
-    spans = windows(samples[: (frames - 1) * hop_of(bins) + bins], span)
-    parts = [spans[:: SLAB * hop_of(bins)], spans[-1:]][: 1 + (frames > whole * SLAB)]
-    return np.concatenate([_has_impulse(part.view(np.float32), scale) for part in parts])
 
 
 def _has_impulse(values: np.ndarray, scale: float) -> np.ndarray:
