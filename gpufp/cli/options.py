@@ -42,7 +42,9 @@ READING = {
     "layout": Layout,
 }
 DETECTION = {
-    "gap": Annotated[int | None, Option(metavar="N", help="Pulses this few samples apart are one burst.")],
+    "gap": Annotated[
+        int | None, Option(metavar="N", help="Join all that is this few samples apart.  [default: the signals decide]")
+    ],
     "min_snr_db": Annotated[float | None, Option(metavar="DB", help="Leave out weaker bursts.")],
     "longest": Annotated[int | None, Option(metavar="N", help="The longest burst, in samples.")],
     "detection_bins": Annotated[int | None, Option(metavar="N", help="Frequency bins of the burst detector.")],
