@@ -140,7 +140,8 @@ def _plan(path: Path, table: TextTable, columns: list[int], times: list[int], op
         return _Plan((columns[channel],), len(columns), channel)
 
     first = np.array(table.values(columns[0]))
-    is_real, is_bare = not np.iscomplexobj(first), not times and not any(titled.values())
+    # A spreadsheet pads the file's own title, so that it seems to be the first column's.
+    is_real, is_bare = not np.iscomplexobj(first), not times and not any(map(titled.get, columns[1:]))
     if len(columns) == 1:
         if is_real and appearance.is_interleaved(first[None, : len(first) // 2 * 2]):
             raise ambiguous(path, "its column of numbers", ["samples*iq", "samples"])

@@ -18,7 +18,7 @@ _LIKE_A_NUMBER = re.compile(
 # A number with a stray character or two, or an instrument's word for a failed reading. Not a date or a frequency.
 _SPOILED = re.compile(
     r"(?!\d\d?\.\d\d?\.\d\d|.*(?i:hz|sps))(\S{0,2}\d*[.,][\d#]\d*\S{0,5}( \W)?|-?\d+([^\W\d_]\d+|e[+-]?))"
-    r"|[-.?]{1,2}|ERROR|(?i:err(:\d+)?|ovld|overload|overflow|invalid|bad|missing)"
+    r"|-?[.?]{1,2}|ERROR|(?i:err(:\d+)?|ovld|overload|overflow|invalid|bad|missing)"
 )
 _COMMENT_MARK = re.compile(r"^[#%] *(?=[a-zA-Z])")
 # A word keeps its unit, and a real part its imaginary one.

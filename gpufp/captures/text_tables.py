@@ -25,8 +25,8 @@ _SEPARATORS = (";", "\t", "|", ",", None)
 # One column with decimal commas would pass for two of whole numbers, but for zeros that no whole number has.
 _ONLY_A_FRACTION = re.compile(r"\s*(-0,\d+|[+-]?\d+,0\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _LONE_FRACTION = re.compile(r"\s*[+-]?\d+(,\d+)?(e[+-]?\d+)?\s*", re.IGNORECASE)
-# What stands for a number that did not fit. Under a header, it is a rule.
-_FILLER = re.compile(r"---|[*#]{3,16}")
+# What stands for a number that is missing or did not fit. Under a header, it is a rule or the lack of a unit.
+_FILLER = re.compile(r"-{1,3}|[*#]{3,16}")
 
 Row = list[str]
 

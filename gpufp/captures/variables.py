@@ -179,9 +179,9 @@ def _is_one_hot(values: np.ndarray) -> bool:
 def _step(vector: Variable) -> float | None:
     """The step of a vector that rises evenly, as time does and no signal does."""
     values = vector.read((slice(256),) * len(vector.shape)).reshape(-1).astype(np.float64)
-    steps = np.diff(values)
-    if len(steps) < 2 or not np.isfinite(steps).all():
+    if len(values) < 3 or not np.abs(values).max() < 1e300:
         return None
+    steps = np.diff(values)
     step = float(steps.mean())
     return step if step > 0 and np.abs(steps - step).max() < 0.01 * step else None
 

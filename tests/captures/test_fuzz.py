@@ -77,6 +77,17 @@ def test_damaged_bytes(every_format):
             attempt(write(path, mutated(whole, chance)))
 
 
+def test_damaged_halves_and_times():
+    values = signal(100)
+    np.save("x.q.npy", values.imag)
+    np.save("x.i.npy", values.real)
+    np.save("timed.npy", np.stack([np.arange(100) / 1e6, values.real]))
+    for path in Path("x.i.npy"), Path("timed.npy"):
+        whole, chance = path.read_bytes(), random.Random(path.name)
+        for _ in range(ROUNDS):
+            attempt(write(path, mutated(whole, chance)))
+
+
 def test_a_cut_file_gives_its_first_samples_and_says_so(every_format):
     for path in every_format:
         whole, expected, chance = path.read_bytes(), open_capture(path)[:], random.Random(path.name)

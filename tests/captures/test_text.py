@@ -152,6 +152,7 @@ IQ = FIRST + 1j * SECOND
         "CH1,CH1,CH2,CH2\nI,Q,I,Q\n" + rows("{a},{b},{b},{a}"),
         "InputZoom\tTRUE\nXStart\t0\nYUnit\tV\nXUnit\tSec\n" + rows("{a}\t{b}"),
         "Time,12:00:01\nGain,0.5\n" + rows("{a},{b}"),
+        *(f"{title}\n" + rows("{a},{b}") for title in ("sep=,", "Bench run,\n,")),
         "# Recorded on the roof\n" + rows("{a} {b}"),
         rows("{a}{b:+}i"),
         rows(" ({a}{b:+}j)"),
@@ -234,13 +235,13 @@ def test_a_bad_first_row_is_named(line, titles):
 
 
 @pytest.mark.parametrize("title", ["", "Voltage\n"])
-@pytest.mark.parametrize("cell", ["O.123", "12a4", "1.2e-0x", "-1.#IND", ">1.0", "-", "?", "ERR", "Overload"])
+@pytest.mark.parametrize("cell", ["O.123", "12a4", "1.2e-0x", "-1.#IND", ">1.0", "?", "ERR", "Overload"])
 def test_a_bad_first_cell_of_one_column_is_no_title(cell, title):
     with pytest.raises(FileError, match=f"line {1 + bool(title)} "):
         open_capture(write("a.txt", f"{title}{cell}\n" + rows("{a}")))
 
 
-@pytest.mark.parametrize("title", ["CH1", "x[0]", "01.02.2024", "433.92MHz", "Gain=0.5", "CH1\n---", "Error"])
+@pytest.mark.parametrize("title", ["CH1", "x[0]", "01.02.2024", "433.92MHz", "Gain=0.5", "CH1\n---", "CH1\n-", "Error"])
 def test_titles_of_one_column(title):
     capture = open_capture(write("a.txt", f"{title}\n" + rows("{a}")))
     assert len(capture) == 100 and capture.origins["samples"] == f"line {len(title.split()) + 1} on"
