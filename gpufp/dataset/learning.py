@@ -32,6 +32,7 @@ _SHORTEST_ROW = 256
 _RADIUS, _BORDER = 1.0, 0.3
 _FAINT_DB = 15
 """In a file that is labelled as a whole, a burst with this much less energy than the strongest may be anyone's."""
+_FAIR_SHARE = 0.25
 _LEAST_SHARE = 0.2
 """Of an emitter's bursts, for a kind to be its own."""
 
@@ -110,16 +111,24 @@ def _candidates(spans: Spans, weights: np.ndarray) -> list[Kind]:
     return [Kind(sample_rate=rate, typical=_plain(points)) for points in modes] + [Kind()] * (not is_measured.all())
 
 
+def _measured_alike(spans: Spans) -> Spans:
+    """Spans with no band get one if they are long, or if the detector measured a fair share of their like."""
+    is_given, is_marked = np.isnan(spans.bandwidth), ~spans.is_detected & (spans.length < spans.ceiling - spans.floor)
+    if not is_given.any():
+        return spans
+    if np.median(spans.length[is_given]) > 2 * DEFAULT_SEGMENT or is_given.mean() < _FAIR_SHARE:
+        return with_bands(spans, is_given)
+    if np.sum(is_marked & ~is_given) >= _FAIR_SHARE * is_marked.sum():
+        return with_bands(spans, is_given & is_marked)
+    return replace(spans, bandwidth=np.where(is_marked, np.nan, spans.bandwidth))
+
+
 def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Spans]:
     """The kinds among these spans, and the spans with theirs. One that is unlike its label's others has none."""
     if not len(spans):
         return cutting, spans
-    is_given = np.isnan(spans.bandwidth)
-    if cutting.uniform and cutting.cut != "fixed" and is_given.any():
-        is_long = np.median(spans.length[is_given]) > 2 * DEFAULT_SEGMENT
-        # Labels that the detector missed join those that it saw.
-        is_missed = (spans.length < spans.ceiling - spans.floor) & ~is_given.all()
-        spans = with_bands(spans, is_given & (is_missed | is_long | (is_given.mean() < 0.25)))
+    if cutting.uniform and cutting.cut != "fixed":
+        spans = _measured_alike(spans)
     senders = numbered(spans.label if asked.labelled else spans.input)
     weights = _weights(spans, senders, asked.labelled)
 
@@ -133,8 +142,10 @@ def learned(cutting: Cutting, spans: Spans, asked: Asked) -> tuple[Cutting, Span
         is_enough = (shares >= _LEAST_SHARE) & (counts > 1) if asked.labelled else shares >= _LEAST_SHARE / 20
         return numbers, shares * (is_enough | (shares == shares.max(axis=1, keepdims=True)))
 
-    # Where the detector measured some of a sender's bursts, rougher measures found no kinds of their own.
-    is_rough = np.isnan(spans.snr_db) & (np.bincount(senders, np.isfinite(spans.snr_db)) > 0)[senders]
+    # Where the detector measured enough of a sender's bursts, rougher measures found no kinds of their own.
+    is_rough = (
+        np.isnan(spans.snr_db) & (np.bincount(senders, weights * np.isfinite(spans.snr_db)) >= _FAIR_SHARE)[senders]
+    )
     kinds = _candidates(spans, weights * ~is_rough)
     totals = sorted_into(kinds)[1].sum(axis=0)
     kinds = [kinds[number] for number in np.argsort(-totals, kind="stable")[:MOST_KINDS] if totals[number]]

@@ -89,7 +89,7 @@ def test_a_table_of_narrow_bursts_keeps_their_carriers():
 
 
 def test_like_bursts_are_one_kind_whichever_of_them_the_detector_parts():
-    bursts = gpufp.read_bursts(record("a", ["alpha", "beta"] * 24), labelled=False, device="cpu")
+    bursts = gpufp.read_bursts(record("a", ["alpha", "beta"] * 24), device="cpu")
     assert bursts.reception.kind.tolist() == [0] * 48 and bursts.x.shape[1] * bursts.cutting.kinds[0].decimation >= 192
 
 
