@@ -20,7 +20,8 @@ _COMPARED, _MOST_EMITTERS, _EACH = 192, 24, 16
 _MOST_PIECES, _NARROWEST = 256, 12
 _GAP = 0.2
 """How much more like one another than like the rest an emitter's pieces must be. One wrong QPSK symbol gives 0.4."""
-_DEVIATIONS = 5.0
+_DEVIATIONS = 6.5
+"""Standard errors. Among thousands of pieces, a few bursts share random symbols by chance up to about five."""
 _BAND_LAGS, _BAND_EDGE = 32, 0.1
 _UNMODULATED = 0.64
 

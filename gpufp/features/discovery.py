@@ -246,5 +246,6 @@ def _overlaying_shift(first: np.ndarray, second: np.ndarray, may_pair: np.ndarra
     gaps, weights = wrapped(first[:, None] - second)[may_pair], np.outer(*crowds)[may_pair] ** -0.75
     tries = np.quantile(gaps, np.linspace(0, 1, 8 * _TIE_CELLS))
     best = max(tries, key=lambda shift: weights @ np.exp(-0.5 * ((gaps - shift) / width) ** 2))
-    near = gaps[np.abs(gaps - best) <= 4 * width]
+    # Without labels the differences near the peak are also those between neighbouring emitters.
+    near = gaps[np.abs(gaps - best) <= 4 * width * (not may_pair.all())]
     return float(np.median(near) if len(near) else best)

@@ -21,7 +21,7 @@ _TELLING = 4.0
 """An axis counts half where emitters vary by this many times the variance of their own bursts."""
 _LEAST_VARIANCE = 1e-6
 _MOST_DIMENSIONS = 16
-_CLEAR, _CLEAR_ON_A_LINE, _OVERFIT = 0.33, 0.6, 0.15
+_CLEAR, _CLEAR_ON_A_LINE, _OVERFIT = 0.33, 0.56, 0.15
 """Silhouettes that one cloud does not reach, and what more it takes if features outnumber bursts."""
 _REASSIGNMENTS = 2
 _JUDGED = 1500
