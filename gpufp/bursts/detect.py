@@ -24,6 +24,7 @@ _WORTH_JOINING, _CERTAIN = 8.0, 19.0  # Evidence.
 _LEAST_LEVEL = (
     1.5  # Over the noise in its band. A real receiver's floor wanders by as much, and briefly or by chance by more.
 )
+_BLIP_LEVEL = 10.0
 _REAL_STEP = 2.5  # A smaller rise is part of something steady.
 _CLICK = 1024  # Samples.
 _SHORTEST = 32  # Samples over which a burst's energy is taken to spread, at the least.
@@ -165,6 +166,8 @@ def _detect_in_window(
         tracks.power > (_LEAST_LEVEL + ((tracks.on < POINTS / 2) | (tracks.evidence < 1.5 * _CERTAIN))) * tracks.passes
     )
     wanted &= tracks.evidence > _CERTAIN
+    # Impulses that come close together lift the limiter's ceiling for a moment.
+    wanted &= (tracks.on > POINTS / 5) | (tracks.power > _BLIP_LEVEL * tracks.passes)
     wanted &= ~_is_of_steady_carrier(tracks, envelope[: max(spectra.frames // SLAB, 1)], floor, bins)
     wanted &= origin > 0 or not _is_cut_out(envelope[: max(spectra.frames // SLAB, 1)])
     wanted &= np.abs(tracks.start - ((start + stop) / 2 - origin) / point) < (stop - start) / 2 / point + SLAB_POINTS

@@ -188,6 +188,10 @@ def test_finds_nothing_in(background, rng):
     assert len(found := find_bursts(BACKGROUNDS[background](rng, 2_000_000), device="cpu")) == 0, str(found)
 
 
+def test_finds_little_in_very_impulsive_noise(rng):
+    assert len(find_bursts(alpha_stable(rng, 4_000_000, 1.2), device="cpu")) <= 3
+
+
 @pytest.mark.parametrize("size", [0, 1, 100, 511, 512, 700, 3000, 9000, 40_000])
 def test_finds_nothing_in_short_noise_or_silence(size, rng):
     assert sum(len(find_bursts(gaussian(rng, size), device="cpu")) for _ in range(20)) == 0

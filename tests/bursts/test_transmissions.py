@@ -83,7 +83,7 @@ def test_a_gap_that_is_given_joins_packets_too(rng):
     [
         {"duty": 0.1},
         {"duty": 0.75},
-        {"duty": 0.75, "waveform": "qpsk"},
+        {"duty": 0.75, "waveform": "qpsk", "bursts": 100},
         {"duty": 0.75, "channel": Channel(snr_db=5)},
         {"duty": 0.5, "sample_rate": 500e3, "carriers": 8, "channel": Channel(snr_db=15, alpha=1.8, sea=0.3)},
         {"duty": 0.75, "sample_rate": 2e6, "carriers": 8, "overlap": True, "dtype": "cs16"},
@@ -136,3 +136,25 @@ def test_a_file_cut_to_one_packet_gives_it_whole_or_not_at_all(length, quiet, rn
         2j * np.pi * np.cumsum(np.repeat(rng.choice([-0.01, 0.01], length // 100), 100))
     )
     assert (find(samples).length > 0.9 * length).all()
+
+
+def test_two_clipped_telegrams_far_apart_are_not_the_tones_of_one(rng):
+    samples = gaussian(rng, 120_000)
+    telegram(rng, samples, 20_000, 0.45, 30)
+    telegram(rng, samples, 26_300, -0.03, 30)
+    assert find(clipped(samples, 25)).frequency == pytest.approx([0.45, -0.03], abs=2e-3)
+
+
+def test_a_wide_burst_across_a_strong_dc_is_seldom_parted(rng):
+    samples, bursts = scenes.back_to_back(rng, 4, 3000, 12_000, 1 / 8, "square", snr_db=45)
+    found = find(samples * np.exp(-0.2j * np.pi * np.arange(len(samples))) + (40 - 30j))
+    assert set(found.start) == {burst.start for burst in bursts}
+    assert len(found) <= len(bursts) + 1  # The notch at DC can still part one.
+
+
+def test_noise_that_rises_under_a_telegram_does_not_widen_it(rng):
+    samples = gaussian(rng, 120_000)
+    samples[25_000:62_000] *= 2
+    telegram(rng, samples, 30_000, 0.13, 12)
+    found = find(samples)
+    assert found[found.bandwidth < 0.02].length > 25_000
