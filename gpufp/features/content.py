@@ -20,8 +20,8 @@ _COMPARED, _MOST_EMITTERS, _EACH = 192, 24, 16
 _MOST_PIECES, _NARROWEST = 256, 12
 _GAP = 0.2
 """How much more like one another than like the rest an emitter's pieces must be. One wrong QPSK symbol gives 0.4."""
-_DEVIATIONS = 6.5
-"""Standard errors. Among thousands of pieces, a few bursts share random symbols by chance up to about five."""
+_DEVIATIONS, _DEVIATIONS_ALONE = 5.0, 6.5
+"""Standard errors. Among thousands of pieces, one emitter's few bursts may pass the first by chance."""
 _BAND_LAGS, _BAND_EDGE = 32, 0.1
 _UNMODULATED = 0.64
 
@@ -106,7 +106,10 @@ def _content(bursts: np.ndarray, emitters: np.ndarray, is_shared: np.ndarray, me
     in_shared = sliding_window_view(is_shared, 2 * hop)[::hop].all(axis=1)
     echoes = np.quantile(gaps[in_shared], 0.25, axis=0).clip(0) if in_shared.any() else 0
     is_content = np.zeros(length, bool)
-    for piece in np.flatnonzero((gaps > np.maximum(_GAP, _DEVIATIONS * errors) + 3 * echoes).any(axis=1)):
+    differs, clearly = (
+        gaps > np.maximum(_GAP, each * errors) + 3 * echoes for each in (_DEVIATIONS, _DEVIATIONS_ALONE)
+    )
+    for piece in np.flatnonzero((differs if differs.any(axis=0).sum() > 1 else clearly).any(axis=1)):
         # Pulse shaping spreads a symbol into its neighbours.
         is_content[max((piece - 2) * hop, 0) : (piece + 4) * hop] = True
     return is_content

@@ -35,6 +35,7 @@ _REGULAR, _OCCASIONAL = 0.2, 0.08
 """The share of its bursts that makes a further frequency an emitter's own: beside its first, and in its stead."""
 _FREEDOM, _T_WIDTH = 15, 2.549
 """Of Student's distribution, and the reciprocal of its peak. Its density is an eighth power."""
+_STEADY, _BORNE = 0.9, 4.0
 _ROOM = 30.0
 """The most drifts of the band that count for each emitter: strangers of one make crowd round its nominal carrier."""
 
@@ -191,6 +192,12 @@ class Carriers(NamedTuple):
     def offsets(self, carriers: np.ndarray, place: int = 0) -> np.ndarray:
         return folded(carriers - self.centres[..., place], self.spacing)
 
+    def distances(self, carriers: np.ndarray) -> np.ndarray:
+        """From the emitter's nearest range, over about how far it may drift. 0 for one that turns up anywhere."""
+        away = [np.abs(self.offsets(carriers, place)) for place in range(_RANGES)]
+        is_steady = (self.span > 0) & (self.shares.sum(axis=-1) > _STEADY)
+        return np.nan_to_num(np.min(away, axis=0)) / (self.reach + _BORNE * self.drift) * is_steady
+
     def ratios(self, carriers: np.ndarray, variances: Any = 0.0) -> np.ndarray:
         """How much likelier each carrier is from the emitter than from a stranger. The arguments broadcast.
 
@@ -202,6 +209,9 @@ class Carriers(NamedTuple):
                 reach, square = self.reaches[..., place], self.drifts[..., place] ** 2 + variances
                 width = 2 * reach + _T_WIDTH * np.sqrt(square)
                 beyond = np.maximum(np.abs(self.offsets(carriers, place)) - reach, 0)
+                if not place:
+                    # Too slight to matter but where every emitter is far off: then the nearest still comes first.
+                    ratios = ratios / (1 + 1e-3 * beyond / (self.span + width))
                 ratios = ratios + share * np.maximum(self.span / width, 1) / np.square(
                     np.square(np.square(1 + beyond**2 / (_FREEDOM * square)))
                 )

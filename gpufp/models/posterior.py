@@ -33,6 +33,11 @@ def likelihoods(evidence: np.ndarray) -> np.ndarray:
     return np.exp(np.minimum(evidence, _MOST_EVIDENCE, dtype=float)) + _GARBLED
 
 
+def past_garbling(evidence: np.ndarray) -> np.ndarray:
+    """How many times further off the features lie than the chance of garbling lets their odds show."""
+    return np.exp(np.logaddexp(0, np.log(_GARBLED) - evidence.astype(float)) / _TAIL)
+
+
 def known_odds(features: np.ndarray, carrier: np.ndarray, emitters: np.ndarray | int) -> np.ndarray:
     """Of each emitter against a stranger, from likelihood ratios. `emitters` is how many the burst's kind has."""
     return KNOWN_ODDS / emitters * carrier / (TWIN / emitters + (1 - TWIN / emitters) / features)

@@ -32,6 +32,7 @@ _LIBRARIES = {"sklearn": ("scikit-learn", 10_000), "cuml": ("cuML", 100_000)}
 """Each one's name, and how many bursts of a kind it groups. The rest join their nearest neighbour."""
 _FEWEST, _MOST_CLUSTERS = 3, 500
 _FAINT_DB, _FAINTER_DB = 3.0, 15.0
+_CLEARLY_BETTER = 0.25
 _BETWEEN_KINDS = 20.0
 
 
@@ -111,9 +112,10 @@ def cluster(
         return found if found.clarity(len(view.names)) > 0 else Grouping(np.zeros(len(points), np.intp), 0.0)
 
     def best(views: list[_View], count: int | None) -> tuple[_View, Grouping]:
-        """More clusters are better, as long as they stay clear."""
+        """More clusters are better, as long as they stay clear. Further features must earn their place."""
         tried = [(view, grouped(view, count)) for view in views]
-        return max(tried, key=lambda pair: pair[1].clarity(len(pair[0].names)) * pair[1].clusters)
+        merits = [found.clarity(len(view.names)) * found.clusters for view, found in tried]
+        return tried[-1 if merits[-1] > merits[0] + _CLEARLY_BETTER * abs(merits[0]) else 0]
 
     counts: Sequence[int | None] = [emitters] * len(kinds)
     if emitters and len(kinds) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from gpufp.models.carriers import LEAST_RADIO, Carriers
 from gpufp.models.newcomers import group_newcomers
 from gpufp.models.plda import Plda
-from gpufp.models.posterior import Posterior, likelihoods, posterior
+from gpufp.models.posterior import Posterior, likelihoods, past_garbling, posterior
 from gpufp.models.receiver import Fix, Heard, find_shift, follow
 from gpufp.recognition.kind_model import KindModel
 from gpufp.recognition.reception import NO_KIND, Reception
@@ -101,10 +101,17 @@ class Known(NamedTuple):
     def posterior(self, heard: Heard, shifts: Any = 0.0) -> Posterior:
         return posterior(heard.features, heard.ratios(self.carriers, np.reshape(shifts, (-1, 1))), heard.emitters[:, 0])
 
-    def named(self, measures: Measures, found: Posterior) -> tuple[np.ndarray, np.ndarray]:
+    def named(self, measures: Measures, found: Posterior, moved: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest emitter as a place in `classes`, or -1, and its novelty."""
         nearest = np.take_along_axis(measures.candidates, found.nearest[:, None], axis=1)[:, 0]
-        novelty = np.maximum(found.novelty(), measures.mismatch * (measures.mismatch > 1))
+        novelty = found.novelty()
+        # The odds level off, as any measure may be a glitch. Past the border, novelty goes on growing with distance.
+        far = np.flatnonzero((novelty > 1) & (nearest >= 0))
+        novelty[far] = np.maximum(
+            novelty[far] * past_garbling(np.nan_to_num(measures.evidence[far, found.nearest[far]])),
+            self.carriers.take(nearest[far]).distances((measures.carrier - moved)[far]),
+        )
+        novelty = np.maximum(novelty, measures.mismatch * (measures.mismatch > 1))
         novelty = np.where(measures.status == Status.OK, np.where(nearest < 0, _OF_NO_KIND, novelty), np.nan)
         return np.where(nearest < 0, -1, self.numbers[nearest]), novelty
 
@@ -211,9 +218,9 @@ class Tracker:
             rival = known.posterior(heard, fix.rival)
             differs = (rival.nearest != found.nearest) | (rival.stranger > 1) & (fix.shift != 0)
             found = found._replace(confidence=found.confidence / (1 + fix.doubt * differs * (shifts == fix.shift)))
-        number, novelty = known.named(measures, found)
+        number, novelty = known.named(measures, found, moved := shifts * heard.lever[:, 0])
 
-        moved, best = shifts * heard.lever[:, 0], (np.arange(len(number)), found.nearest)
+        best = np.arange(len(number)), found.nearest
         carrier, doubted = np.ones(len(number)), np.flatnonzero(novelty > self._threshold)
         own = known.carriers.take(measures.candidates[best][doubted])
         carrier[doubted] = own.ratios((measures.carrier - moved)[doubted], measures.variance[doubted])

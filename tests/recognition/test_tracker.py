@@ -56,6 +56,11 @@ def test_strangers_are_not_shifted_onto_known_emitters(meter, hertz):
     assert set(verdicts.emitter) == {"unknown"} and set(verdicts.reason) == {"carrier"} and not verdicts.shift.any()
 
 
+def test_novelty_goes_on_growing_with_distance(meter):
+    near, far, further = meter.novelty(tones([1300, 3300, 21_300], 1), TUNED)
+    assert near < 1 < far and further / far == pytest.approx(10, rel=0.05)
+
+
 def test_a_known_error_or_another_tuning_needs_no_other_emitter(meter):
     fast = Reception(frequency=CENTRE, sample_rate=RATE, ppm=2)
     assert meter.predict(tones([650 - 2e-6 * CENTRE]), fast).tolist() == [4]
