@@ -213,7 +213,9 @@ def _is_of_steady_carrier(tracks: Tracks, envelope: np.ndarray, floor: Floor, bi
     is_carrier = is_constant & (np.abs(beside - power) < own / 4).all(axis=0) & (inner == slab)
     level = tracks.power / tracks.passes
     signs = np.array([tracks.on * bins < _CLICK * POINTS, inner != slab, level < 12, level < 3.3])
-    return is_filled & ((is_carrier & (own > power / 30) & (own < 0.6 * power)) | (signs.sum(axis=0) > 1))
+    # A drifting carrier comes out of the floor with no rise in power.
+    has_drifted = tracks.is_carrier & (slab > 0) & (np.abs(beside[1] - beside[0]) < own / 4) & (own > power / 30)
+    return has_drifted | is_filled & ((is_carrier & (own > power / 30) & (own < 0.6 * power)) | (signs.sum(axis=0) > 1))
 
 
 def _measured(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpufp.bursts.humps import hump_limits
 from gpufp.bursts.spectrogram import GROUPS, SLAB, TAPER_POWER, Spectrogram, hop_of, kernel_of, ones, windows
 from gpufp.device import Array, Backend
 
@@ -15,8 +16,6 @@ _LEAST_OF_SETS = 1.6  # The median, for noise of unit power, of the least sum of
 _LEAST_OF_SLABS = 4.0  # And of the least sum of a slab.
 _POOL, _SPUR = 16, 4.0  # Bins that share a floor, unless they stand this far above it.
 _LEAST_LEVEL = 0.74  # What the quietest eighth of the band falls to, over many frames of noise at the floor.
-_STEADY = np.array([0.7] + [0.85] * 7)  # Of the loudest set. The quietest may hold the first frame of a cut-out burst.
-_STATION_REACH = 16  # Groups. A station is at most twice this wide.
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floo
     blocks = np.arange(len(quiet))
     earlier = np.maximum(blocks[:, None] - np.arange(min(memory + 1, len(blocks))), 0)
     mean = sets.sum(axis=1) / _SETS
-    if (limits := _hump_limits(sets, mean, square, earlier, (GROUPS / bins) ** 0.5)) is not None:
+    if (limits := hump_limits(sets, mean, square, earlier, (GROUPS / bins) ** 0.5)) is not None:
         xp, shapes = backend.xp, shapes.reshape(2, -1, GROUPS, bins // GROUPS)
         lowest, highest, beside = backend.asarray(limits * [[[1]], [[GROUPS / bins]], [[GROUPS / bins]]], np.float32)[
             ..., None
@@ -84,63 +83,6 @@ def _lasting(levels: np.ndarray, whole: int, reach: int) -> np.ndarray:
     # One slab more on the way back, so that the slab with a step in it has the higher gain.
     least = least.take(np.arange(-2 * reach - 1, len(levels) + 1), mode="clip")
     return windows(least, len(levels)).max(axis=0)
-
-
-def _hump_limits(
-    sets: np.ndarray, mean: np.ndarray, square: np.ndarray, earlier: np.ndarray, chance: float
-) -> np.ndarray | None:
-    """[3, blocks, GROUPS], where even quiet frames hold a signal: the least floor of a bin, the most of a group, and
-    the most of a group's smooth floor, which a strong spur's skirt is no part of.
-
-    A station keeps its power while it moves about in its band, so the floor must cover all of that power everywhere.
-    A busy channel's power comes and goes, so its floor is that of the band beside it.
-    """
-    wide = np.concatenate([mean[:, -2 * _STATION_REACH :], mean, mean[:, : 2 * _STATION_REACH]], axis=1)
-    for pick in (np.minimum, np.maximum):
-        for step in (1, 2, 4, 8, 16, 1):
-            wide = pick(wide[:, step:], wide[:, :-step])
-    # Noise spreads by a little over `chance` of its mean, and a spur hardly at all.
-    is_hump, excess, spread = (
-        mean > 2 * wide,
-        mean - wide,
-        np.sqrt(np.maximum(square - mean * mean, 0)) - 1.2 * chance * wide,
-    )
-    if not ((is_hump & (spread > 0.4 * chance * excess)) | (excess > 1000 * wide)).any():
-        return None
-    is_hump = _widened(is_hump)
-    number = (~is_hump).cumsum(axis=1)
-    number = number % np.maximum(number[:, -1:], 1) + GROUPS * np.arange(len(sets))[:, None]
-    block, group = is_hump.nonzero()
-    hump = number[block, group]
-
-    def total(values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(hump, values)[hump]
-
-    totals = np.array([total(each) for each in sets[block, :, group].T])
-    is_steady = np.zeros(mean.shape, bool)
-    is_steady[block, group] = (totals > _STEADY[:, None] * totals.max(axis=0)).all(axis=0)
-    # A wide hump may be filtered noise, and a narrow one fades by chance.
-    is_wide = total(None) > 6
-    moves = total(spread[block, group]) > np.where(is_wide, 1.4, 0.8) * chance * total(excess[block, group])
-    is_station = moves & (total(is_steady[earlier[block], group[:, None]].all(axis=1)) > 0)
-    # A step of gain moves the rest of the band too.
-    rest = (sets * ~is_hump[:, None]).sum(axis=2)
-    is_busy = is_wide & (totals[0] * rest.max(axis=1)[block] < _STEADY[0] * totals.max(axis=0) * rest[block, 0])
-    is_busy &= total(excess[block, group]) > 3 * total(wide[block, group])
-    is_spur = ~is_station & (total(None) < 12) & (total(excess[block, group]) > 100 * total(wide[block, group]))
-    if not (is_station | is_busy | is_spur).any():
-        return None
-    limits = np.full((3, *mean.shape), np.inf)
-    limits[0] = 0
-    base = np.where(wide > 0, 1.3 * wide, np.inf)[block, group]
-    limits[:, block, group] = is_station * totals[0] / 8, *np.where([is_busy, is_spur], base, np.inf)
-    limits[0] = _widened(limits[0])
-    return limits
-
-
-def _widened(groups: np.ndarray) -> np.ndarray:
-    ring = np.concatenate([groups[:, -1:], groups, groups[:, :1]], axis=1)
-    return np.maximum(np.maximum(ring[:, 2:], ring[:, :-2]), groups)
 
 
 def quiet_spectra(spectra: Spectrogram, backend: Backend) -> tuple[Array, Array]:

@@ -56,6 +56,8 @@ def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:
     at_start, at_stop, ratio, plain = after <= early, before <= late, power[host] / power[track], tracks.is_plain
     clearance = np.abs(apart(tracks.frequency[host], tracks.frequency[track], bins)) - (width[host] + width[track]) / 2
     is_brief, plain_host, plain_track = (stop - start)[track] < 2 * (early + late), plain[host], plain[track]
+    # A carrier that drifts has been all over its band, but is in little of it at any time.
+    clearance = np.where(tracks.is_carrier[host] & (width[track] > 8), np.inf, clearance)
     is_keyed = tracks.decorrelation > 0.06
     explained = (
         # Its band touches the host's.

@@ -52,6 +52,12 @@ class Tracks(NamedTuple):
         """Whether it is a carrier that is only switched on and off. A few values cannot show otherwise."""
         return self.modulation < _PLAIN * (1 + 8 * POINTS / (self.on * self.width))
 
+    @property
+    def is_carrier(self) -> np.ndarray:
+        """Whether it is a tone that stays on for long, though it may drift."""
+        is_unbroken = (self.on > 8 * SLAB_POINTS) & (self.on > 0.98 * (self.stop - self.start))
+        return is_unbroken & (self.decorrelation < 0.3) & (self.decorrelation - self.dephasing < 0.05)
+
 
 def filter_for(width: np.ndarray, power: np.ndarray, bins: int) -> np.ndarray:
     """A strong line can afford a wider filter than it needs, which shows its edges better."""

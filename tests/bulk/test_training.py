@@ -51,9 +51,7 @@ def model(tmp_path_factory):
 )
 def test_other_rates_and_centres_are_converted(model, cuda, rate, centre):
     name, senders = record("later", rate=rate, centre=centre, seed=1, bursts=6)
-    nearest = verdicts(model, name, device=cuda)
-    labels = pq.read_table("verdicts")["label"].to_pylist()
-    assert [emitter for emitter, label in zip(nearest, labels, strict=True) if label] == senders
+    assert verdicts(model, name, device=cuda) == senders
 
 
 @pytest.mark.parametrize(("rate", "centre"), [(RATE / 8, CENTRE), (RATE, CENTRE + RATE)])

@@ -110,6 +110,11 @@ def test_what_stays_on_is_floor(carrier, amplitude, rng):
     assert_own_rows(*scenes.beside_a_carrier(rng, 40, carrier, amplitude))
 
 
+def test_a_carrier_that_sweeps_hides_no_burst_that_it_does_not_cross(rng):
+    samples, bursts = scenes.beside_a_carrier(rng, 16, partial(scenes.drifting_carrier, drift=0.18))
+    assert_own_rows(samples, bursts, share=1)
+
+
 def test_fsk_keeps_both_tones_while_another_signal_comes_and_goes(rng):
     fsk = [Planted(20_000 + 50_000 * n, 20_000, -0.2, 0.2, 30, "fsk") for n in range(8)]
     others = [Planted(burst.start + 6000, 8000, 0.2, 0.1, 35) for burst in fsk]
