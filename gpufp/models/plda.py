@@ -18,9 +18,11 @@ FREEDOM = 5.0
 """Of Student's distribution."""
 _SPARE_AXES, _LEAST_SPARE, _SPARE_SPREAD = 8, 0.5, 9.0
 """Axes along which no known emitters differ but a stranger may, and the variance that is expected there."""
+_SPARE_IN_ALL = 2.0, 30.0
+"""Their total, over the weakest known axis. Only several recordings show that a difference there is no channel's."""
 _UNSEEN, _UNSEEN_SCATTER = 0.08, 1.0
 """What a new recording adds beyond what training shows: shares of the variance between emitters, and within one."""
-_UNSEEN_IN_SEVERAL = 0.4
+_UNSEEN_IN_SEVERAL = 0.7
 """The share of those that is left when training has several recordings of each emitter."""
 _MOST_UNSEEN = 7.0
 """Emitters of different makes differ without limit, but drift no more for that."""
@@ -129,7 +131,7 @@ class Plda:
         return cls(np.zeros((0, 0)), none, np.zeros((emitters, 0)), none, none, 1.0, emitters)
 
     @classmethod
-    def fit(cls, scatter: Scatter, columns: np.ndarray) -> "Plda":
+    def fit(cls, scatter: Scatter, columns: np.ndarray, *, has_recordings: bool) -> "Plda":
         emitters, square = len(scatter.means), np.ix_(columns, columns)
         if not len(columns):
             return cls.unused(emitters)
@@ -145,8 +147,7 @@ class Plda:
         variances = np.diag(among) if emitters > 1 else np.full(len(columns), _SPARE_SPREAD)
         spare, turn = (part[..., ::-1] for part in np.linalg.eigh(others.T * variances @ others))
         if rank:
-            # In all, by about as much as the known ones do along their weakest axis.
-            spare = spare * min(1, 2 * between[rank - 1] / (spare.sum() + 1e-12))
+            spare = spare * min(1, _SPARE_IN_ALL[has_recordings] * between[rank - 1] / (spare.sum() + 1e-12))
         kept = min(np.sum(spare > _LEAST_SPARE), _SPARE_AXES, MOST_AXES - rank)
         axes = whitening @ np.c_[axes, others @ turn[:, :kept]]
         between = np.r_[np.maximum(between[:rank], 0), np.minimum(spare[:kept], _SPARE_SPREAD)]

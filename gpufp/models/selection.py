@@ -81,7 +81,7 @@ class Validation:
         if not len(self.rows):
             return Trial((), 0, np.ones(1), self.carrier, 0, 1, 0, 1)
         columns, (values, emitters, *_) = columns_of(blocks), self.table
-        models = [Plda.fit(scatter, columns) for scatter in self._scatters]
+        models = [Plda.fit(scatter, columns, has_recordings=self.has_recordings) for scatter in self._scatters]
         held_out = [
             (model, model.locate(values[np.ix_(test, columns)]), emitters[test], self.noise[test])
             for model, (_, test) in zip(models, self.splits, strict=True)
@@ -110,7 +110,9 @@ class Validation:
         return float(-say @ np.log(own + _ANYONE)), float(say @ (found.nearest == emitters))
 
     def fitted(self, trial: Trial) -> Plda:
-        plda = Plda.fit(Scatter.of(*self.table[:3], self.noise), columns_of(trial.blocks)).shrunk(trial.chance)
+        plda = Plda.fit(
+            Scatter.of(*self.table[:3], self.noise), columns_of(trial.blocks), has_recordings=self.has_recordings
+        ).shrunk(trial.chance)
         return (
             plda.calibrated(trial.misfits, len(self.noise), has_recordings=self.has_recordings)
             if len(self.rows)
@@ -138,7 +140,7 @@ def select(validation: Validation, blocks: Sequence[Block]) -> tuple[Trial, dict
         return best
 
     steady, clear = [each for each in telling if each.steady], [each for each in telling if not each.coloured]
-    best = widened(validation.trial([]), steady, lambda trial: trial.loss_alone, -_WORTHWHILE)
+    best = widened(validation.trial([]), steady, lambda trial: trial.loss_alone + trial.loss, -_WORTHWHILE)
     best = widened(best, clear, lambda trial: trial.loss, _WORTHWHILE)
     if 1 - best.accuracy > validation.enough:
         starts = best, validation.trial([])
