@@ -72,9 +72,9 @@ class Validation:
         ratios = [fit_carriers(table.rows(train)).ratios(table.carriers[test, None]) for train, test in self.splits]
         self.carrier = np.concatenate([np.ones((0, self.count)), *ratios])
         # Files of one burst each may well be one recording, cut up.
-        self.has_recordings = self.folds.leaky.mean() < 0.5 and 2 * len(visits_of(emitters, table.groups)[1]) <= len(
-            emitters
-        )
+        self.has_recordings = bool(self.folds.leaky.mean() < 0.5) and 2 * len(
+            visits_of(emitters, table.groups)[1]
+        ) <= len(emitters)
         self.enough = _ENOUGH_IF_VOUCHED if self.has_recordings else _ENOUGH
 
     def trial(self, blocks: Sequence[Block]) -> Trial:
