@@ -1,4 +1,4 @@
-"""Counts and best-case H100 times, with no GPU: python -m tests.cupy_on_cpu python -m benchmarks.modelled
+"""Counts and best-case H100 times, with no GPU: python -m tests.cupy_on_cpu --gb 16 python -m benchmarks.modelled
 
 The LoRa rows need GPUFP_DATA. Nothing here is a measurement of a GPU.
 """
