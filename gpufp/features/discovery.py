@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy  # It loads ndimage on first use, which spares identifying a tenth of a second.
 
 from gpufp.batching import map_batches
 from gpufp.device import CPU, Backend
@@ -99,7 +99,9 @@ def _carrier_of(waveform: Waveform, pool: Pool, aligned: Aligned) -> float:
     has_centre = pool.lags[1] > 0.05 * pool.lags[0]
     if has_centre and waveform.is_frequency_modulated:
         # Midway between the lowest and highest tones, however unequally the bits use them.
-        steps = uniform_filter1d(waveform.fixed[1:] * waveform.fixed[:-1].conj(), max(int(pool.memory / 3), 1))
+        steps = scipy.ndimage.uniform_filter1d(
+            waveform.fixed[1:] * waveform.fixed[:-1].conj(), max(int(pool.memory / 3), 1)
+        )
         return float(np.quantile(np.angle(steps[waveform.weights[1:] > 0]), [0.1, 0.9]).mean() / (2 * np.pi))
     carriers = blind_carrier(pool.rows[:_AVERAGED], CPU).frequency if has_centre else 0
     return typical_turn(carriers - aligned.offset[:_AVERAGED])
@@ -198,17 +200,17 @@ def _agreed_part(bursts: np.ndarray, reach: int) -> Waveform:
     count, length = bursts.shape
     mean = bursts.mean(axis=0)
     width = max(8, min(length // 64, 32), 256 // count)
-    disagreement = uniform_filter1d(power(bursts - mean).sum(axis=0) / (count - 1), width)
-    total = uniform_filter1d(power(bursts).mean(axis=0), width)
+    disagreement = scipy.ndimage.uniform_filter1d(power(bursts - mean).sum(axis=0) / (count - 1), width)
+    total = scipy.ndimage.uniform_filter1d(power(bursts).mean(axis=0), width)
     agreement = 1 - disagreement / (total + TINY)
     # Agreement on next to nothing, as on the zeros past the rows' ends, is none.
     agreement *= total > 0.01 * total.mean()
-    is_fixed = agreement > 0.7 * uniform_filter1d(agreement, 2 * width).max()
+    is_fixed = agreement > 0.7 * scipy.ndimage.uniform_filter1d(agreement, 2 * width).max()
     if is_fixed.any():
         # The gaps of on-off keying hold nothing to agree on, yet they are as fixed as the pulses around them.
         is_inside = np.maximum.accumulate(is_fixed) & np.maximum.accumulate(is_fixed[::-1])[::-1]
         is_fixed |= is_inside & (disagreement < 1.5 * np.quantile(disagreement[is_fixed], 0.25))
-    is_fixed &= uniform_filter1d(is_fixed.astype(float), 4 * width, mode="nearest") > 0.45
+    is_fixed &= scipy.ndimage.uniform_filter1d(is_fixed.astype(float), 4 * width, mode="nearest") > 0.45
     if not is_fixed.any():
         return Waveform(mean[:0], agreement[:0], 0, reach)
 
