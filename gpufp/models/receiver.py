@@ -24,6 +24,8 @@ _EXPLAINED, _PATIENCE = 0.8, 3
 _CELL, _SWITCH = 4, 10.0
 """Rows that share a shift, and the log odds against its changing between them."""
 _LEAST_DOUBT = 0.05
+_CAUTION = 1.5
+"""Nats in favour of a rival shift: the features of many bursts say more than those of the one that they count as."""
 
 
 class Heard(NamedTuple):
@@ -117,7 +119,7 @@ def find_shift(heard: Heard, known: Carriers, current: float, fewest: int = _FEW
     if witnesses >= fewest and (tried > best + margin or (shift and abs(trial - shift) < drift)):
         shift, best = trial, max(tried, merit.max())
     merit[np.abs(shifts - shift) < 2 * drift] = -np.inf
-    doubt = float(np.exp(min(merit.max() - best, 30)))
+    doubt = float(np.exp(min(merit.max() - best + _CAUTION, 30)))
     return Fix(shift, float(shifts[merit.argmax()]), doubt * (doubt > _LEAST_DOUBT))
 
 
