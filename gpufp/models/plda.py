@@ -18,7 +18,7 @@ FREEDOM = 5.0
 """Of Student's distribution."""
 _SPARE_AXES, _LEAST_SPARE, _SPARE_SPREAD = 8, 0.5, 9.0
 """Axes along which no known emitters differ but a stranger may, and the variance that is expected there."""
-_SPARE_IN_ALL = 2.0, 30.0
+_SPARE_IN_ALL = 2.0, 8.0
 """Their total, over the weakest known axis. Only several recordings show that a difference there is no channel's."""
 _UNSEEN, _UNSEEN_SCATTER = 0.08, 1.0
 """What a new recording adds beyond what training shows: shares of the variance between emitters, and within one."""
