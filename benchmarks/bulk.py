@@ -23,7 +23,7 @@ from gpufp.simulate import reference_segments, write_capture
 
 def rate_rows(folder: Path, backend: Backend) -> Iterator[tuple[str, ...]]:
     distinct = reference_segments(4096)
-    count, small_files = (1 << 20, 20_000) if backend.is_gpu else (1 << 14, 1 << 14)
+    count, small_files = (1 << 20, 20_000) if backend.has_kernels else (1 << 14, 1 << 14)
     whole = np.round(distinct.view(np.float32) * (120 / np.abs(distinct).max())).astype(np.int8)
     for name, samples in (("long.cf32", distinct), ("long.cs8", whole)):
         with (folder / name).open("wb") as file:
@@ -33,7 +33,7 @@ def rate_rows(folder: Path, backend: Backend) -> Iterator[tuple[str, ...]]:
     for place in range(small_files):
         distinct[place % len(distinct)].tofile(folder / "small" / f"{place:06}.cf32")
 
-    x = backend.xp.tile(backend.asarray(distinct), (32 if backend.is_gpu else 1, 1))
+    x = backend.xp.tile(backend.asarray(distinct), (32 if backend.has_kernels else 1, 1))
     cases = [
         ("One cf32 file", "long.cf32", "fixed", count, "entropies"),
         ("One cf32 file", "long.cf32", "fixed", count, "entropies,profiles"),

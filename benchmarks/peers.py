@@ -121,7 +121,7 @@ def start_up_rows(backend: Backend) -> Iterator[tuple[str, str]]:
 
 def main() -> None:
     backend = announced_backend()
-    if backend.is_gpu:
+    if backend.has_kernels:
         print_markdown("GPU", ("Way", "Segments a second", "Times the best library", "Worst error"), gpu_rows(backend))
     print_markdown("CPU", ("Way", "CPU ms a segment", "Times plain NumPy", "Worst error"), cpu_rows())
     print_markdown("Threads", ("Threads", "Segments a second", "Times one thread"), thread_rows())

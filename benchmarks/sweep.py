@@ -43,12 +43,12 @@ def operations(length: int, is_complex: bool, side: int) -> float:
 
 def cost(work: Callable[[], object], backend: Backend) -> float:
     """Wall time on a GPU, and CPU time on a CPU, where the number of threads would otherwise blur it."""
-    return seconds_for(work, backend) if backend.is_gpu else cpu_seconds(work)
+    return seconds_for(work, backend) if backend.has_kernels else cpu_seconds(work)
 
 
 def shape_rows(backend: Backend) -> Rows:
     def each(length: int, is_complex: bool, side: int) -> float:
-        count = max(4, int((2e11 if backend.is_gpu else 4e9) / operations(length, is_complex, side)))
+        count = max(4, int((2e11 if backend.has_kernels else 4e9) / operations(length, is_complex, side)))
         x = reference_segments(min(count, max(2, (1 << 19) // length)), samples=length)
         x = backend.asarray(x if is_complex else x.real)[backend.asarray(np.arange(count) % len(x))]
         return cost(partial(gpufp.entropies, x, times=side, bins=side), backend) / count
@@ -65,7 +65,7 @@ def shape_rows(backend: Backend) -> Rows:
 
 
 def count_rows(backend: Backend) -> Rows:
-    distinct, most = reference_segments(1000), 6 if backend.is_gpu or "--million" in sys.argv else 4
+    distinct, most = reference_segments(1000), 6 if backend.has_kernels or "--million" in sys.argv else 4
     for count in (10**power for power in range(most + 1)):
         x = np.resize(distinct, (count, 1024))
         gpufp.entropies(x[:1000])

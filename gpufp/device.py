@@ -98,8 +98,6 @@ class Backend:
 
     name = "cpu"
     has_kernels = False
-    is_gpu = False
-    """Whether XGBoost and cuML can take this back end's arrays as they are."""
     most_shared = 0
     """The bytes of shared memory that one block may have: 64 KiB on Turing, 227 KiB on Hopper."""
     xp: Any = np
@@ -139,10 +137,6 @@ class Backend:
         """A module such as "cluster": cuML's on a GPU, scikit-learn's otherwise. They mirror each other."""
         return import_module(f"sklearn.{module}")
 
-    def for_estimators(self, array: Array) -> Array:
-        """An array as XGBoost and `estimators` take it."""
-        return array if self.is_gpu else to_host(array)
-
     def staging_buffer(self, size: int) -> np.ndarray:
         """Host bytes that `asarray` copies from at full speed: pinned memory on a GPU."""
         return np.empty(size, np.uint8)
@@ -168,7 +162,6 @@ class Cuda(Backend):
 
     name = "cuda"
     has_kernels = True
-    is_gpu = True
 
     def __init__(self, cupy: Any) -> None:
         self.xp = cupy

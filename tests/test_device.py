@@ -64,7 +64,7 @@ def test_xgboost_for_another_cuda_is_refused_with_the_remedy(machine, monkeypatc
     machine(driver, capability=capability)
     monkeypatch.setitem(sys.modules, "xgboost", types.SimpleNamespace(build_info=lambda: {"CUDA_VERSION": [13, 0]}))
     with pytest.raises(DeviceError, match=r"built for CUDA 13.*xgboost<3.4"):
-        check_xgboost(types.SimpleNamespace(is_gpu=True))
+        check_xgboost(types.SimpleNamespace(has_kernels=True))
 
 
 def test_long_doubles_are_read_as_doubles(device):

@@ -115,7 +115,7 @@ def _device_speed(
     entropies, defaults = (_computer(names, settings, backend) for names in ("entropies", "entropies,profiles"))
     job = band.speed(backend.name, 0 if count else 2 * seconds)
     if count is None:
-        trial = _repeated(x, max(2, ((1 << 22) if backend.is_gpu else (1 << 17)) // x.shape[1]))
+        trial = _repeated(x, max(2, ((1 << 22) if backend.has_kernels else (1 << 17)) // x.shape[1]))
         rate = len(trial) / seconds_for(lambda: entropies(trial), backend, 1)
         count = max(2, min(int(rate * seconds), _MOST_GPU_SAMPLES // x.shape[1]))
     on_host = _repeated(x, count)

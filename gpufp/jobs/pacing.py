@@ -35,7 +35,7 @@ class Pace:
     """A CPU begins with few rows, since one may take long. A GPU is slow only when it is given few."""
 
     def __init__(self, cutting: Cutting, sizes: Sizes, backend: Backend, threads: int) -> None:
-        on_gpu = backend.is_gpu
+        on_gpu = backend.has_kernels
         self.cutting, self.sizes, self.on_gpu, self.threads = cutting, sizes, on_gpu, threads
         with backend.own_stream():
             # A stretch that the device can hold whole, with its margins, crosses to it only once.

@@ -93,7 +93,7 @@ class Work:
         began, backend, stretches = time.perf_counter(), select_backend(self.device), task.stretches
         cutter, places, clipped, results = Cutter(self.cutting, backend), [], [], []
         with backend.own_stream():
-            with nullcontext() if backend.is_gpu else _searching:
+            with nullcontext() if backend.has_kernels else _searching:
                 if task.is_open:
                     spans, stop = cutter.find_settled(stretches[0].input, stretches[0].start)
                     stretches = [stretches[0]._replace(stop=stop)]

@@ -37,7 +37,7 @@ class Threads:
 
     @classmethod
     def on(cls, device: str) -> "Threads":
-        return cls(min(max(cpu_count(), 2), _MOST_GPU_THREADS) if select_backend(device).is_gpu else cpu_count())
+        return cls(min(max(cpu_count(), 2), _MOST_GPU_THREADS) if select_backend(device).has_kernels else cpu_count())
 
     def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
         # A lone task stays here, where it can spread its own rows over the cores.
@@ -94,7 +94,7 @@ def _local_cluster(workers: int, device: str) -> Any:
         "silence_logs": logging.CRITICAL,
     }
     backend = select_backend(device)
-    if not backend.is_gpu:
+    if not backend.has_kernels:
         return _imported("distributed", "dask").LocalCluster(threads_per_worker=1, memory_limit=0, **private)
     gpus = backend.xp.cuda.runtime.getDeviceCount()
     if workers > gpus:

@@ -40,7 +40,7 @@ def _xgboost() -> Any:
 def check_xgboost(backend: Backend) -> None:
     """Call before the features are computed, so that a build which cannot use this GPU wastes no work."""
     xgboost = _xgboost()
-    if not backend.is_gpu:
+    if not backend.has_kernels:
         return
     major, built_for = cuda_major(), xgboost.build_info().get("CUDA_VERSION", [None])[0]
     if built_for is None:
@@ -62,13 +62,13 @@ def check_xgboost(backend: Backend) -> None:
 
 
 def _place(backend: Backend) -> dict[str, Any]:
-    device = f"cuda:{backend.xp.cuda.runtime.getDevice()}" if backend.is_gpu else "cpu"
+    device = f"cuda:{backend.xp.cuda.runtime.getDevice()}" if backend.has_kernels else "cpu"
     return {"device": device, "nthread": openmp_threads()}
 
 
 def _for_xgboost(array: Array, backend: Backend) -> Array:
     array = backend.asarray(array, np.float32)
-    return array if backend.is_gpu else backend.to_host(array)
+    return array if backend.has_kernels else backend.to_host(array)
 
 
 class Trees:

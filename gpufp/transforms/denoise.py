@@ -75,7 +75,7 @@ def _cuts_library(sizes: Array, clusters: int, backend: Backend) -> Array:
     """A fit for each map: neither cuML nor scikit-learn has a batch of independent fits."""
     cuts = np.empty(len(sizes), np.float32)
     for index in range(len(sizes)):
-        cells = backend.for_estimators(sizes[index][:, None])
+        cells = sizes[index][:, None]
         least, most = float(cells.min()), float(cells.max())
         if least == most:
             cuts[index] = most

@@ -106,7 +106,7 @@ def test_any_features_go_through_xgboost_on_the_device(device, training, testing
     quick("carrier,constellation", classifier="xgboost").set_params(device=device).fit(*training).save(tmp_path / "m")
     model = load(tmp_path / "m", device=device)
     trees = model.summary()["xgboost"]
-    assert trees["rounds"] > 3 and trees["device"].startswith("cuda") == select_backend(device).is_gpu
+    assert trees["rounds"] > 3 and trees["device"].startswith("cuda") == select_backend(device).has_kernels
     assert np.mean(model.identify(testing.x).emitter == testing.labels) > 0.9
 
 

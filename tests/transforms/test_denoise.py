@@ -38,7 +38,7 @@ def test_any_map_matches_the_definition(device, seed, shape, clusters):
 
 @pytest.mark.parametrize("clusters", [2, 3])
 def test_library_engine_matches_the_definition(device, backend, clusters):
-    if backend.is_gpu:
+    if backend.has_kernels:
         pytest.importorskip("cuml")
     maps = np.random.default_rng(1).standard_normal((2, 40, 50)).astype(np.float32)
     assert_denoised(gpufp.denoise(maps, clusters, engine="library", device=device), maps, clusters)

@@ -25,7 +25,7 @@ def test_entropies_match_the_definitions(device, cases):
 
 
 def test_library_engine_matches_the_definitions(device, backend, cases):
-    if backend.is_gpu:
+    if backend.has_kernels:
         pytest.importorskip("cuml")
     x, expected = cases[0]
     assert np.abs(gpufp.entropies(x, engine="library", device=device) - expected).max() < 2e-2
