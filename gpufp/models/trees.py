@@ -66,11 +66,6 @@ def _place(backend: Backend) -> dict[str, Any]:
     return {"device": device, "nthread": openmp_threads()}
 
 
-def _for_xgboost(array: Array, backend: Backend) -> Array:
-    array = backend.asarray(array, np.float32)
-    return array if backend.has_kernels else backend.to_host(array)
-
-
 class Trees:
     """`raw` is the model in XGBoost's own UBJSON format."""
 
@@ -94,7 +89,7 @@ class Trees:
             return self._boosters[place["device"]]
 
     def probabilities(self, rows: Array, backend: Backend) -> Array:
-        return backend.asarray(self.booster(backend).inplace_predict(_for_xgboost(rows, backend)))
+        return backend.asarray(self.booster(backend).inplace_predict(backend.asarray(rows, np.float32)))
 
 
 def fit_trees(
@@ -114,7 +109,7 @@ def fit_trees(
         rows = np.tile(rows, copies)
         shaken = values[rows] + jitter * scatter * rng.standard_normal((len(rows), values.shape[1]))
         return xgboost.DMatrix(
-            _for_xgboost(shaken, backend), emitters[rows], weight=weights[rows] / copies, nthread=openmp_threads()
+            backend.asarray(shaken, np.float32), emitters[rows], weight=weights[rows] / copies, nthread=openmp_threads()
         )
 
     everyone, stop = np.arange(len(values)), xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=_WORTHWHILE)
