@@ -154,7 +154,7 @@ def _detect_in_window(
     if samples.dtype not in (np.complex64, np.float32):
         raise TypeError(f"a reader gives complex64 or float32, not {samples.dtype}")
     spectra = spectrogram(samples, bins, backend)
-    floor = estimate_floor(spectra, plan.settings.longest, backend)
+    floor = estimate_floor(samples, spectra, plan.settings.longest, backend)
     peaks = find_peaks(spectra, floor, (followed - origin) // plan.slab, backend)
     if not len(peaks.slab):
         return Bursts.none(), np.empty((2, 0))
@@ -165,7 +165,8 @@ def _detect_in_window(
     wanted = (
         tracks.power > (_LEAST_LEVEL + ((tracks.on < POINTS / 2) | (tracks.evidence < 1.5 * _CERTAIN))) * tracks.passes
     )
-    wanted &= tracks.evidence > _CERTAIN
+    # Within one frame, a few impulses can leave as much evidence again.
+    wanted &= tracks.evidence > _CERTAIN * (1 + (tracks.on < POINTS))
     # Impulses that come close together lift the limiter's ceiling for a moment.
     wanted &= (tracks.on > POINTS / 5) | (tracks.power > _BLIP_LEVEL * tracks.passes)
     wanted &= ~_is_of_steady_carrier(tracks, envelope[: max(spectra.frames // SLAB, 1)], floor, bins)

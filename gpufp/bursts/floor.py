@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpufp.bursts.humps import hump_limits
+from gpufp.bursts.pauses import pause_limits
 from gpufp.bursts.spectrogram import GROUPS, SLAB, TAPER_POWER, Spectrogram, hop_of, kernel_of, ones, windows
 from gpufp.device import Array, Backend
 
@@ -47,30 +48,42 @@ def memory_blocks(longest: int, bins: int) -> int:
     return -(-longest // (BLOCK * SLAB * hop_of(bins)))
 
 
-def estimate_floor(spectra: Spectrogram, longest: int, backend: Backend) -> Floor:
+def estimate_floor(samples: Array, spectra: Spectrogram, longest: int, backend: Backend) -> Floor:
     bins, memory = spectra.bins, memory_blocks(longest, spectra.bins)
     shapes, quiet = quiet_spectra(spectra, backend)
-    shapes, levels = remembered(spectra, shapes, memory, backend)
-    quiet, (least, low, quartile, most) = backend.to_host(quiet), backend.to_host(levels).T
+    quiet = backend.to_host(quiet)
     sets, square, zero = quiet[:, :_SETS], quiet[:, _SETS], quiet[:, -1, 0] + 1j * quiet[:, -1, 1]
+    mean = sets.sum(axis=1) / _SETS
+    if (cap := pause_limits(samples, spectra, BLOCK * SLAB, mean, backend)) is not None:
+        each = backend.asarray((cap * (GROUPS / bins)).astype(np.float32).repeat(bins // GROUPS, axis=1))
+        shapes, share = backend.xp.minimum(shapes, each), np.minimum(cap / (mean + 1e-30), 1).astype(np.float32)
+        sets, mean, square = sets * share[:, None], mean * share, square * share * share
+    shapes, levels = remembered(spectra, shapes, memory, backend)
+    least, low, quartile, most = backend.to_host(levels).T
 
     blocks = np.arange(len(quiet))
     earlier = np.maximum(blocks[:, None] - np.arange(min(memory + 1, len(blocks))), 0)
-    mean = sets.sum(axis=1) / _SETS
     if (limits := hump_limits(sets, mean, square, earlier, (GROUPS / bins) ** 0.5)) is not None:
         xp, shapes = backend.xp, shapes.reshape(2, -1, GROUPS, bins // GROUPS)
-        lowest, highest, beside = backend.asarray(limits * [[[1]], [[GROUPS / bins]], [[GROUPS / bins]]], np.float32)[
-            ..., None
-        ]
+        limits[1:] *= GROUPS / bins
+        lowest, highest, beside = backend.asarray(limits.astype(np.float32))[..., None]
         shapes = xp.maximum(shapes - shapes[1] + xp.minimum(shapes[1], highest), lowest)
         xp.minimum(shapes[1], beside, out=shapes[1])
     shape, smooth = shapes.reshape(2, -1, bins)
 
-    gain = np.maximum(_lasting(least, max(spectra.frames // SLAB, 1), gain_reach(longest, bins)) / _LEAST_LEVEL, 1)
+    noise = np.sort(mean)[:, GROUPS // 4] * GROUPS / (bins * bins * TAPER_POWER)
+    span = max(spectra.frames // SLAB, 1), gain_reach(longest, bins)
+    # The shape steps too, at the ends of blocks, which can make a lasting rise look short against it.
+    unit = np.maximum(noise[earlier].min(axis=1), 1e-30).repeat(BLOCK)[: len(least)].astype(float)
+    if cap is not None:
+        # Nor is it a rise of gain that every frame is raised, if the pauses are not.
+        paused = np.where(np.isfinite(cap).any(axis=1), _LEAST_LEVEL * noise, np.inf).repeat(BLOCK)[: len(least)]
+        least = np.minimum(least, paused / unit)
+    lasting = np.maximum(_lasting(least, *span), _lasting(least * unit, *span) / unit)
+    gain = np.maximum(lasting / _LEAST_LEVEL, 1).astype(np.float32)
     # On a crowded band the quartile is itself a signal.
     base = np.minimum(quartile, 3 * low)
     splatter = np.where(most > 8 * base, np.maximum(base / gain, 1), 1)
-    noise = np.sort(mean)[:, GROUPS // 4] * GROUPS / (bins * bins * TAPER_POWER)
     dc = zero[earlier[blocks, mean.sum(axis=1)[earlier].argmin(axis=1)]] / (bins * 7 / 8)
     return Floor(shape, smooth, gain, splatter, most > 8 * gain * splatter, noise, dc)
 

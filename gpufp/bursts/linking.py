@@ -4,10 +4,11 @@ import numpy as np
 
 from gpufp.bursts.bands import apart
 from gpufp.bursts.envelopes import POINTS
-from gpufp.bursts.tracks import Tracks, doubt, gathered
+from gpufp.bursts.tracks import Tracks, could_be_plain, doubt, gathered
 
 _JUMP = 30.0  # A change of power that begins another packet.
 _ONE_LEVEL = 10.0  # One transmitter's pulses are within this ratio, though smoothing lowers the short ones.
+_POOLED = 0.5  # What values count for together. One transmitter's pulses all chirp alike, so errors do not average out.
 
 
 def packets(pieces: Tracks, gap: float, bins: int, longest: int) -> Tracks:
@@ -29,13 +30,19 @@ def packets(pieces: Tracks, gap: float, bins: int, longest: int) -> Tracks:
 
 def trains(tracks: Tracks, gap: float, bins: int, longest: int) -> Tracks:
     """Join pulses with no modulation of their own, on one carrier at one level, whose pause is within `gap`."""
-    plain = tracks.is_plain.nonzero()[0]
-    start = tracks.start[plain]
-    child, parent = (plain[rows] for rows in _pairs_within(tracks.stop[plain], start - gap, start))
+    is_plain, count = tracks.is_plain, len(tracks.start)
+    start = tracks.start[is_plain]
+    child, parent = _pairs_within(tracks.stop, start - gap, start)
+    child = is_plain.nonzero()[0][child]
     distance = np.abs(apart(tracks.frequency[child], tracks.frequency[parent], bins))
     alike = 4 * distance < tracks.passes[child] + tracks.passes[parent]
     alike &= _likeness(tracks.peak[child], tracks.peak[parent]) > 1 / _ONE_LEVEL
-    return gathered(tracks, _roots(len(tracks.start), child[alike], parent[alike]), bins, longest)
+    child, parent = child[alike], parent[alike]
+    # One short packet can pass for a pulse. Taken with those like it just before, it has enough values to tell.
+    own = tracks.values, tracks.values * tracks.modulation
+    values, modulation = (each + np.bincount(child, each[parent], count) for each in own)
+    joins = is_plain[parent] & could_be_plain(modulation / values, values * _POOLED)[child]
+    return gathered(tracks, _roots(count, child[joins], parent[joins]), bins, longest)
 
 
 def without_by_products(tracks: Tracks, bins: int, longest: int) -> Tracks:

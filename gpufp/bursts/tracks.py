@@ -48,15 +48,24 @@ class Tracks(NamedTuple):
         return self.dephasing / (self.decorrelation + 0.1)
 
     @property
+    def values(self) -> np.ndarray:
+        """How many independent values it has, which is about its number of symbols."""
+        return self.on * self.width / POINTS
+
+    @property
     def is_plain(self) -> np.ndarray:
-        """Whether it is a carrier that is only switched on and off. A few values cannot show otherwise."""
-        return self.modulation < _PLAIN * (1 + 8 * POINTS / (self.on * self.width))
+        return could_be_plain(self.modulation, self.values)
 
     @property
     def is_carrier(self) -> np.ndarray:
         """Whether it is a tone that stays on for long, though it may drift."""
         is_unbroken = (self.on > 8 * SLAB_POINTS) & (self.on > 0.98 * (self.stop - self.start))
         return is_unbroken & (self.decorrelation < 0.3) & (self.decorrelation - self.dephasing < 0.05)
+
+
+def could_be_plain(modulation: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether it is a carrier that is only switched on and off. A few values cannot show otherwise."""
+    return modulation < _PLAIN * (1 + 8 / values)
 
 
 def filter_for(width: np.ndarray, power: np.ndarray, bins: int) -> np.ndarray:

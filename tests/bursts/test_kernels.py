@@ -58,7 +58,7 @@ def test_the_floor_is_the_noise_under_the_bursts(backend, rng):
     samples, _ = scenes.back_to_back(rng, 30, 3000, 1500, 0.1, "qpsk")
     samples = scipy.signal.lfilter([1, 0.6], 1, samples).astype("c8") + np.complex64(0.2j)
     spectra = spectrogram(backend.asarray(samples), 1024, backend)
-    floor = estimate_floor(spectra, 1 << 19, backend)
+    floor = estimate_floor(backend.asarray(samples), spectra, 1 << 19, backend)
     expected = np.abs(np.fft.fft([1, 0.6], 1024)) ** 2 * 1024 * 27 / 32 * spectra.scale**2
     ratios = backend.to_host(floor.smooth)[0] * floor.gain[0] / expected
     assert 0.6 < ratios.min() < 1 < ratios.max() < 1.6
@@ -92,6 +92,7 @@ SCENES = {
     "brief": lambda rng: scenes.train(rng, 4, 400, 0.5, 6, "noise")[0],
     "lost-samples": lambda rng: scenes.train(rng, 4, 3000, 0.1, 20)[0],
     "clipped": keyed,
+    "no-quiet-frame": lambda rng: scenes.back_to_back(rng, 60, 256, 400, 0.1, "qpsk")[0][8800:-11_000],
 }
 
 

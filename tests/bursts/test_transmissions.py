@@ -163,3 +163,20 @@ def test_noise_that_rises_under_a_telegram_does_not_widen_it(rng):
     telegram(rng, samples, 30_000, 0.13, 12)
     found = find(samples)
     assert found[found.bandwidth < 0.02].length > 25_000
+
+
+@pytest.mark.parametrize(("kind", "width", "length"), [("msk", 0.1, 100), ("qpsk", 1 / 16, 256)])
+def test_packets_of_a_few_symbols_are_not_the_pulses_of_one(kind, width, length, rng):
+    samples, bursts = scenes.back_to_back(rng, 60, length, 2 * length, width, kind)
+    found = find(samples, sample_rate=2e6)
+    late = found.start[:, None] - [burst.start for burst in bursts]
+    assert len(found) <= 60
+    assert (np.abs(late).min(axis=0) < 16).mean() >= 0.9
+
+
+@pytest.mark.parametrize(("kind", "width"), [("qpsk", 1 / 8), ("fsk", 0.3), ("noise", 1)])
+@pytest.mark.parametrize("count", [40, 150])
+def test_packets_that_leave_no_frame_quiet_are_not_floor(kind, width, count, device, rng):
+    bursts = [Planted(300 + 768 * n, 256, 0.1, width, 25, kind) for n in range(count)]
+    result = score(find_bursts(plant(gaussian(rng, 768 * count + 600), bursts, rng), device=device), bursts)
+    assert result.found - result.extra >= 0.95 * count
