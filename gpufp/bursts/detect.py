@@ -140,7 +140,7 @@ def settled(
     is_open = (ends > known - plan.fade) & (begins + settings.longest + plan.fade > known)
     stop = begins[is_open].min(initial=known - plan.fade)
     # What is still on may yet prove to be the next pulse of one just before it, or explain one beside it.
-    is_near = (ends > stop - plan.gap) & (begins + settings.longest + 2 * plan.fade > known)
+    is_near = (ends > stop - 2 * plan.gap) & (begins + settings.longest + 2 * plan.fade > known)
     stop = max(int(begins[is_near].min(initial=stop)) - plan.slab, start)
     return bursts.take(bursts.start < stop), stop
 
@@ -228,7 +228,9 @@ def _measured(
     rises, falls = contrasts > _REAL_STEP
     was_on, stays_on = ~rises & (origin + tracks.start == 0), ~falls & (tracks.stop >= spectra.frames * FRAME_POINTS)
     first = np.where(was_on, 0, np.maximum(first, 0)).astype(int)
-    last = np.where(stays_on, len(samples), np.minimum(last, len(samples))).astype(int)
+    last = np.minimum(last, len(samples)).astype(int)
+    if stays_on.any():
+        last[stays_on] = _ends_in_tail(tracks.take(stays_on), samples, spectra, backend)
     # A signal that is already on when the recording begins is a burst only if it plainly ends.
     is_real = rises | (was_on & falls & (last < longest) & (tracks.power > 4 * tracks.passes))
 
@@ -238,6 +240,17 @@ def _measured(
     dc = floor.dc[np.minimum(first // (BLOCK * SLAB * hop_of(bins)), len(floor.dc) - 1)].astype(complex) / spectra.scale
     frequency = np.abs(frequency) if spectra.is_real else frequency
     modulation = 2.0 * np.minimum(np.maximum(tracks.modulation - 0.22, 0) / 0.28, 1)
+    # The frames saw too little of a burst that begins in the last of them.
+    modulation[stays_on & (tracks.on < POINTS)] = np.nan
     # Only the last bits depend on what else was in the window.
     frequency, width, snr_db, modulation = np.array([frequency, width / bins, snr_db, modulation], "f4").astype(float)
     return Bursts(origin + first, lengths, frequency, width, snr_db, dc, modulation), is_real
+
+
+def _ends_in_tail(tracks: Tracks, samples: Array, spectra: Spectrogram, backend: Backend) -> np.ndarray:
+    """The frames stop short of the recording's end. What is on in the last stays on for as long as its power does."""
+    seen = spectra.frames * hop_of(spectra.bins) + spectra.bins // 8
+    sizes = np.abs(backend.to_host(samples[seen:]).astype(complex)) * spectra.scale
+    is_on = sizes * sizes > (tracks.power * tracks.noise / 4)[:, None]
+    last = seen + (is_on * np.arange(1, len(sizes) + 1)).max(axis=1)
+    return np.where(last > len(samples) - _SHORTEST, len(samples), last)

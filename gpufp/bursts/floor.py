@@ -76,8 +76,8 @@ def estimate_floor(samples: Array, spectra: Spectrogram, longest: int, backend: 
     # The shape steps too, at the ends of blocks, which can make a lasting rise look short against it.
     unit = np.maximum(noise[earlier].min(axis=1), 1e-30).repeat(BLOCK)[: len(least)].astype(float)
     if cap is not None:
-        # Nor is it a rise of gain that every frame is raised, if the pauses are not.
-        paused = np.where(np.isfinite(cap).any(axis=1), _LEAST_LEVEL * noise, np.inf).repeat(BLOCK)[: len(least)]
+        # Nor is it a rise of gain that the whole band is raised in every frame, if the pauses are not.
+        paused = np.where(np.isfinite(cap).all(axis=1), _LEAST_LEVEL * noise, np.inf).repeat(BLOCK)[: len(least)]
         least = np.minimum(least, paused / unit)
     lasting = np.maximum(_lasting(least, *span), _lasting(least * unit, *span) / unit)
     gain = np.maximum(lasting / _LEAST_LEVEL, 1).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Which pieces are one transmission. Each continues at most one earlier piece, so nothing later moves a start."""
+"""Which pieces are one transmission. Each continues at most one earlier piece, and looks at most a gap ahead."""
 
 import numpy as np
 
@@ -32,16 +32,18 @@ def trains(tracks: Tracks, gap: float, bins: int, longest: int) -> Tracks:
     """Join pulses with no modulation of their own, on one carrier at one level, whose pause is within `gap`."""
     is_plain, count = tracks.is_plain, len(tracks.start)
     start = tracks.start[is_plain]
-    child, parent = _pairs_within(tracks.stop, start - gap, start)
+    child, parent = _pairs_within(tracks.stop, start - gap, start + gap)
     child = is_plain.nonzero()[0][child]
     distance = np.abs(apart(tracks.frequency[child], tracks.frequency[parent], bins))
     alike = 4 * distance < tracks.passes[child] + tracks.passes[parent]
     alike &= _likeness(tracks.peak[child], tracks.peak[parent]) > 1 / _ONE_LEVEL
-    child, parent = child[alike], parent[alike]
-    # One short packet can pass for a pulse. Taken with those like it just before, it has enough values to tell.
+    child, parent = (rows[alike & (child != parent)] for rows in (child, parent))
+    # One short packet can pass for a pulse. Taken with those like it on each side, it has enough values to tell.
     own = tracks.values, tracks.values * tracks.modulation
-    values, modulation = (each + np.bincount(child, each[parent], count) for each in own)
+    counts = _likeness(own[0][child], own[0][parent]) > 0.5
+    values, modulation = (each + np.bincount(child, each[parent] * counts, count) for each in own)
     joins = is_plain[parent] & could_be_plain(modulation / values, values * _POOLED)[child]
+    joins &= tracks.stop[parent] <= tracks.start[child]
     return gathered(tracks, _roots(count, child[joins], parent[joins]), bins, longest)
 
 

@@ -25,7 +25,7 @@ def smoothing(passes: np.ndarray) -> np.ndarray:
 
 def find_pieces(spectra: Spectrogram, floor: Floor, bands: Bands, backend: Backend) -> Tracks:
     bins, passes = spectra.bins, filter_for(bands.width, bands.power, spectra.bins)
-    # Through a filter that just fits them, pulses run together and seem to be modulated.
+    # A wider filter keeps hold of a signal that moves within its slab, such as a slow chirp.
     is_alone = bands.power > 0.9 * np.bincount(bands.slab, bands.power)[bands.slab]
     wide = np.maximum(passes, np.minimum(np.minimum(bands.power / 15, 3 * passes), NARROW) * is_alone)
     half = smoothing(np.where(bands.power < 5 * passes, passes / 2.5, passes))

@@ -77,7 +77,7 @@ class Bursts(Columns):
     dc: np.ndarray
     """The receiver's DC, from the quiet time just before the burst."""
     modulation: np.ndarray
-    """From 0 for pulses of a plain carrier, to 2 for packets whose phase or frequency is modulated."""
+    """From 0 for pulses of a plain carrier, to 2 for packets whose phase or frequency is modulated. NaN if unseen."""
 
     @classmethod
     def none(cls) -> Self:

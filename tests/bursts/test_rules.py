@@ -50,3 +50,8 @@ def test_a_step_of_gain_just_before_the_floor_forgets_an_earlier_one_is_no_burst
     samples[196_000:] *= 3
     samples[770_000:] *= 2.5
     assert not len(find(samples))
+
+
+def test_a_burst_that_ends_after_the_last_frame_has_its_own_length(rng):
+    samples = plant(gaussian(rng, 49_152), [Planted(48_300, 400, 0.1, 0.1, 35, "msk")], rng)
+    assert find(samples).length.tolist() == [400]
