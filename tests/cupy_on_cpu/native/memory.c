@@ -16,7 +16,9 @@ static struct Allocation {
   size_t size;
   enum Kind kind;
 } allocations[MOST_ALLOCATIONS];
-static long allocation_count, arena_used, card_used;
+static long allocation_count, card_used;
+// The first page stays empty, so that an access just before the first allocation is inside the arena and is checked.
+static long arena_used = PAGE;
 static pthread_mutex_t one_change = PTHREAD_MUTEX_INITIALIZER;
 
 int reserve_arena(void) {
